@@ -15,8 +15,8 @@ const SHARED_LAYERS: &[&str] =
 
 /// The top-level modules of `runner`. Each may import only those before it.
 const RUNNER_LAYERS: &[&str] = &[
-    "error", "os", "net", "input", "store", "check", "drive", "session", "modes", "sim", "terminal", "web",
-    "cli",
+    "error", "os", "net", "input", "store", "check", "exporter", "drive", "session", "modes", "sim",
+    "terminal", "web", "cli",
 ];
 
 /// The layers of `runner` that may print and choose an exit status. The others return an outcome.

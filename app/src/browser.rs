@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gloo_file::{Blob, ObjectUrl};
+use gloo_file::{Blob, BlobContents, ObjectUrl};
 use gloo_timers::callback::Timeout;
 use leptos::prelude::{document, request_animation_frame, window};
 use loadline_shared::plan::ChosenSlo;
@@ -17,8 +17,8 @@ use web_sys::{Element, HtmlElement};
 const DOWNLOAD_LIFETIME_MS: u32 = 60_000;
 
 /// Saves `text` as a file called `name`.
-pub fn download(name: &str, text: &str) {
-    let url = ObjectUrl::from(Blob::new_with_options(text, Some("application/octet-stream")));
+pub fn download(name: &str, contents: impl BlobContents) {
+    let url = ObjectUrl::from(Blob::new_with_options(contents, Some("application/octet-stream")));
     if let Ok(link) = document().create_element("a") {
         let _ = link.set_attribute("href", &url).and(link.set_attribute("download", name));
         link.unchecked_into::<HtmlElement>().click();

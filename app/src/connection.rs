@@ -5,7 +5,7 @@ mod tunes;
 
 use futures_util::StreamExt;
 use futures_util::future::{Either, select};
-use gloo_net::http::{Method, Request, RequestBuilder};
+use gloo_net::http::{Method, Request, RequestBuilder, Response};
 use gloo_net::websocket::Message;
 use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::TimeoutFuture;
@@ -54,17 +54,21 @@ fn request(token: &str, method: Method, path: &str) -> RequestBuilder {
 }
 
 async fn send<T: DeserializeOwned>(request: Result<Request, gloo_net::Error>) -> Result<T, Invalid> {
+    read_json(&accepted(request).await?).await
+}
+
+/// The response to a request, unless the runner refuses it.
+async fn accepted(request: Result<Request, gloo_net::Error>) -> Result<Response, Invalid> {
     let response = request.map_err(|_| unreachable())?.send().await.map_err(|_| unreachable())?;
+    if response.ok() { Ok(response) } else { Err(read_json(&response).await?) }
+}
+
+async fn read_json<T: DeserializeOwned>(response: &Response) -> Result<T, Invalid> {
     let text = response.text().await.map_err(|_| unreachable())?;
-    let unexpected = |_| {
+    serde_json::from_str(&text).map_err(|_| {
         let cause = format!("loadline answered HTTP {}: {}", response.status(), excerpt(&text, 200));
         Invalid::new(cause, "Reload the page")
-    };
-    if response.ok() {
-        serde_json::from_str(&text).map_err(unexpected)
-    } else {
-        Err(serde_json::from_str(&text).map_err(unexpected)?)
-    }
+    })
 }
 
 impl Runner {

@@ -4,6 +4,7 @@
 
 mod grader;
 mod schema;
+mod word_errors;
 
 use loadline_shared::load::workload::Codes;
 use loadline_shared::log::check::{Check, Defect, Digests, Grade, Texts};
@@ -70,13 +71,19 @@ impl Checker {
             grade: grade.map(|grade| {
                 if grade == Grade::OutOfTokens && defect.is_some() { Grade::Wrong } else { grade }
             }),
+            words: expectation.spoken.as_deref().and_then(|spoken| word_errors::count(spoken, &text.answer)),
             leaked: self.has_other_code(text, expectation),
         });
         record.digests = expectation.prompt_digest.clone().map(|of_prompt| digests(of_prompt, text));
         record.texts = expectation.prompt.as_ref().map(|prompt| {
             Box::new(Texts {
                 prompt: hide_secrets(prompt),
-                expected: expectation.answer.as_ref().and_then(Answer::text).map(|text| hide_secrets(&text)),
+                expected: expectation
+                    .answer
+                    .as_ref()
+                    .and_then(Answer::text)
+                    .or(expectation.spoken.clone())
+                    .map(|text| hide_secrets(&text)),
                 reply: hide_secrets(&text.answer),
                 reasoning: hide_secrets(&text.reasoning),
             })

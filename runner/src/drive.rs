@@ -160,7 +160,7 @@ impl Driver {
         self.recount(&mut record, &text);
         if let Some(expectation) = expectation {
             self.checker
-                .check(&mut record, &text, &expectation, |text| self.context.server.hide_secrets(text));
+                .check(&mut record, &text, &expectation, |text| self.context.servers[0].hide_secrets(text));
         }
         record
     }

@@ -19,6 +19,7 @@ mod check;
 mod cli;
 mod drive;
 mod error;
+mod exporter;
 mod input;
 mod modes;
 mod net;

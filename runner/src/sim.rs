@@ -1,6 +1,7 @@
 //! The simulated server: the engine of `loadline_sim` on the real clock, behind each API that loadline speaks.
 
 mod http;
+mod request;
 
 use std::collections::HashMap;
 use std::io;

@@ -1,6 +1,7 @@
 //! Reads and writes the folders of runs and tunes, the results folder that holds them, and plan files.
 
 pub mod page;
+mod parquet;
 mod plan;
 mod read;
 mod results;
@@ -13,6 +14,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+pub use self::parquet::write_parquet;
 pub use self::plan::{anchor, read_plan};
 pub use self::read::{RunReader, read_run};
 pub use self::results::{Results, RunFolder};

@@ -6,7 +6,7 @@ mod table;
 pub mod tune;
 mod wrap;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use loadline_shared::base::text::{escape_bidi, harmless};
@@ -67,6 +67,17 @@ pub fn print_lines(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<
         ),
         _ => Ok(()),
     }
+}
+
+/// Stdout, for bytes that are not text. A terminal is refused, with `example` as the name of a file to use instead.
+pub fn binary_output(example: &str) -> Result<io::Stdout> {
+    if io::stdout().is_terminal() {
+        return Err(Error::bad_input(
+            "this format is not text, and the output goes to a terminal",
+            &format!("Add > {example} to the command"),
+        ));
+    }
+    Ok(io::stdout())
 }
 
 /// How a report is printed.

@@ -8,6 +8,7 @@ pub mod job;
 pub mod metrics;
 pub mod model;
 pub mod outcomes;
+pub mod playback;
 pub mod record;
 pub mod session;
 pub mod step;

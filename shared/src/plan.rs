@@ -6,6 +6,7 @@
 
 mod api_prices;
 pub mod arrival;
+mod audio;
 mod bounds;
 pub mod budget;
 mod check;
@@ -19,10 +20,12 @@ mod extra_body;
 mod file;
 mod fleet;
 mod grading;
+mod hub_dataset;
 mod inferred;
 mod kind;
 pub mod length;
 mod limits;
+mod listen;
 mod load;
 pub mod metric;
 mod parsed;
@@ -43,9 +46,10 @@ mod wait;
 mod what_if;
 
 pub use self::api_prices::ApiPrices;
+pub use self::audio::AudioSeconds;
 pub use self::bounds::{
-    MAX_DATA_BYTES, MAX_IN_FLIGHT, MAX_PLAN_BYTES, MAX_STEPS, MAX_TASKS, MAX_TURNS, check_data_size,
-    check_size,
+    MAX_DATA_BYTES, MAX_IN_FLIGHT, MAX_INPUTS, MAX_PLAN_BYTES, MAX_STEPS, MAX_TASKS, MAX_TURNS,
+    check_data_size, check_size,
 };
 pub use self::chosen::{Chosen, ChosenCeilings, ChosenSlo, PerClass};
 pub use self::class::{Class, ImageSize};
@@ -59,9 +63,11 @@ pub use self::extra_body::{ExtraBody, merge_fields};
 pub use self::file::{PlanFile, check_format, file_name, not_unicode};
 pub use self::fleet::{Balancer, Replicas};
 pub use self::grading::{CanaryShare, Grader};
+pub use self::hub_dataset::HubDataset;
 pub use self::inferred::Inferred;
 pub use self::kind::{BatchOptions, RunKind, StepLength, StepTiming, SweepOptions};
 pub use self::limits::{Limits, TokenLimit};
+pub use self::listen::ListenAddress;
 pub use self::load::LoadPlan;
 pub use self::parsed::Plan;
 pub use self::preset::Preset;

@@ -26,7 +26,8 @@ use crate::analysis::overload::{self, Burst, Outage};
 use crate::analysis::slo_load::{Disturbance, Estimate, Review, SloLoad};
 use crate::analysis::warning::{self, Warning};
 use crate::analysis::{
-    Analysis, BatchRow, RunQuality, StageStanding, Steps, TaskReport, batch, token_cost, worksheet,
+    Analysis, BatchRow, RunQuality, StageStanding, Steps, TaskReport, Throughput, batch, token_cost,
+    worksheet,
 };
 use crate::base::units::to_ms;
 use crate::log::event::{Cause, Status};
@@ -106,6 +107,9 @@ pub struct CapacityReport {
     pub high: Option<f64>,
     /// The output tokens a second at capacity.
     pub output_tps: Option<f64>,
+    /// The throughput at capacity in other units.
+    #[serde(flatten)]
+    pub throughput: Throughput,
     /// Whether the server was seen to saturate. If not, `rps` is a lower bound.
     pub saturated: bool,
 }
@@ -232,7 +236,8 @@ impl Report {
                 rps: capacity.rps,
                 low: capacity.low,
                 high: capacity.high,
-                output_tps: capacity.output_tps,
+                output_tps: capacity.output_tps.filter(|_| setup.api.generates()),
+                throughput: Throughput::at_rate(capacity.rps, steps.iter()),
                 saturated: capacity.bound.is_none(),
             }),
             per_user: PerUser::new(&steps, slo_load.as_ref().map(|slo_load| slo_load.load.value)),
@@ -263,7 +268,7 @@ impl Report {
         let supply = self.supply();
         let mut warnings = self.warnings;
         warnings.retain(|warning| !matches!(warning, Warning::NoSizing(_)));
-        warnings.extend(sizing::missing(cost, supply).map(Warning::NoSizing));
+        warnings.extend(sizing::missing(cost, supply, self.meta.api).map(Warning::NoSizing));
         let sizing = supply.filter(|_| !cost.is_empty()).map(|supply| Sizing::new(cost, supply));
         Self { meta: Meta { cost, ..self.meta }, sizing, warnings, ..self }
     }
@@ -329,6 +334,11 @@ impl Report {
         tasks.truncate(most);
         tasks.sort_by_key(|report| report.task.rank);
         tasks
+    }
+
+    /// The throughput in other units than output tokens at `rps` of this run's mean requests a second.
+    pub fn throughput_at(&self, rps: f64) -> Throughput {
+        Throughput::at_rate(rps, self.steps.iter())
     }
 
     /// What the server delivers at the SLO load, with replies as long as those at capacity.

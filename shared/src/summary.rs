@@ -20,6 +20,7 @@ mod slowest;
 mod step;
 mod tasks;
 mod thinning;
+mod work;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -48,6 +49,7 @@ pub use self::slowest::{SlowRequest, Slowest};
 pub(crate) use self::step::NamedClass;
 pub use self::step::{AbandonedReply, ClassSummary, StepSummary};
 pub use self::tasks::TaskSummary;
+pub use self::work::{Completed, DecodePasses, Passes};
 use crate::base::stats::ratio;
 use crate::base::text::Invalid;
 use crate::base::units::{Time, mean};

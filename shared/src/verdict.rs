@@ -161,7 +161,7 @@ impl Judge {
         }
         if !metric.starts_at_send() {
             let excused = match metric {
-                Metric::Stall if self.excuses_generator => sample.read_lag,
+                Metric::Stall | Metric::Underrun if self.excuses_generator => sample.read_lag,
                 Metric::Session if self.excuses_generator => sample.lag,
                 _ => Duration::ZERO,
             };

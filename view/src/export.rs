@@ -1,4 +1,4 @@
-//! A report in other tools' formats, with one module for each format. The runner makes the HTML page.
+//! A report in other tools' formats, with one module for each format. The runner makes the HTML page and Parquet.
 
 mod csv;
 mod junit;
@@ -26,6 +26,8 @@ keywords! {
         Junit = "junit",
         /// One step, as `vllm bench serve --save-result` writes it.
         Vllm = "vllm",
+        /// A row for each request, for DuckDB or pandas.
+        Parquet = "parquet",
     }
 }
 
@@ -38,6 +40,7 @@ impl Format {
             Self::Markdown => "md",
             Self::Junit => "xml",
             Self::Vllm => "json",
+            Self::Parquet => "parquet",
         }
     }
 }
@@ -57,12 +60,13 @@ pub fn plain(run: &Snapshot, report: &Report) -> String {
     format!("{title}\n\n{}\n\n{}", words::headline(report), lines.collect::<String>())
 }
 
-/// Writes `report`, which is `run` judged against any objectives. `None` for HTML, which needs the app's bundle.
+/// Writes `report`, which is `run` judged against any objectives. `None` for HTML, which needs the app's bundle,
+/// and for Parquet, which needs the run's records.
 ///
 /// The vLLM format holds a single step: `step` if that is given, or else [`vllm::chosen_step`].
 pub fn text(format: Format, run: &Snapshot, report: &Report, step: Option<usize>) -> Option<String> {
     match format {
-        Format::Html => None,
+        Format::Html | Format::Parquet => None,
         Format::Csv => Some(csv::write(report)),
         Format::Markdown => Some(markdown::write(run, report)),
         Format::Junit => Some(junit::write(run, report)),

@@ -175,12 +175,19 @@ impl Form {
 
     /// Sets the text of a field of any class. Nothing happens if that class has been removed.
     pub fn set_in(&mut self, class: usize, name: &'static str, value: impl Into<String>) {
+        match name {
+            "api" => self.set_with_workloads(name, value.into()),
+            _ => self.store(class, name, value.into()),
+        }
+    }
+
+    fn store(&mut self, class: usize, name: &'static str, value: String) {
         let field = setting(name);
         self.missing_secrets.retain(|missing| *missing != secrets::part_of(field));
         if !field.group.is_per_class() {
-            self.values.insert(name, value.into());
+            self.values.insert(name, value);
         } else if let Some(class) = self.classes.get_mut(class) {
-            class.values.insert(name, value.into());
+            class.values.insert(name, value);
             class.rules.take_if(|_| field.group == Group::Objectives);
         }
     }
@@ -195,12 +202,23 @@ impl Form {
         self.applies(self.current, group)
     }
 
+    /// Whether the requests come from a trace.
+    pub fn is_traced(&self) -> bool {
+        self.mode == Mode::Trace
+            || (Group::Trace.is_used_in(self.mode) && !self.get("trace").trim().is_empty())
+    }
+
     fn applies(&self, class: usize, group: Group) -> bool {
-        let is_traced = self.mode == Mode::Trace
-            || (Group::Trace.is_used_in(self.mode) && !self.get("trace").trim().is_empty());
+        let is_traced = self.is_traced();
         match group {
-            Group::Lengths | Group::Data | Group::Workload | Group::Conversations if is_traced => false,
-            Group::Lengths => !self.classes[class].has_data,
+            _ if !group.is_used_by(self.api()) => false,
+            Group::Lengths | Group::Data | Group::Workload | Group::Conversations | Group::Items
+                if is_traced =>
+            {
+                false
+            }
+            Group::Replicas if self.is_sim() => false,
+            Group::Lengths | Group::Audio => !self.classes[class].has_data,
             Group::Data => self.classes[class].has_data,
             _ => group.is_used_in(self.mode),
         }
@@ -285,10 +303,6 @@ impl Form {
         self.name_listed_lengths(class, &mut plan.classes);
         let rules = self.classes[class].rules.as_ref().filter(|_| self.applies(class, Group::Objectives));
         errors.extend(rules.and_then(|rules| rules.slo().err()).map(|invalid| ("slo", invalid)));
-        // An embedding has no reply, so a reply length that came from a preset is dropped.
-        if !plan.target.api().generates() && (class != self.current || self.source().is_some()) {
-            plan.classes[0].output_tokens = None;
-        }
         let needed = [
             ("target", "the server’s URL is missing", "Paste it, such as localhost:8000"),
             ("engine", "there is no engine", "Type one on each line, such as a=localhost:8000"),

@@ -12,7 +12,7 @@ use loadline_shared::log::step::StepKind;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{Objective, Slo};
-use loadline_shared::report::Report;
+use loadline_shared::report::{Meta, Report};
 use loadline_shared::summary::{ClassSetup, StepSummary, Summary};
 use serde::{Deserialize, Serialize};
 
@@ -92,13 +92,7 @@ impl Backdrop {
             .chain(outage_ends)
             .filter_map(|(ended, recovery)| Some(ended + recovery.recovery_s.filter(|&time| time > 0.0)?))
             .collect();
-        Self {
-            bands: bands(summary),
-            metrics: metrics(report.meta.streamed, &limits),
-            limits,
-            outages,
-            recoveries,
-        }
+        Self { bands: bands(summary), metrics: metrics(&report.meta, &limits), limits, outages, recoveries }
     }
 }
 
@@ -173,12 +167,12 @@ fn bands(summary: &Summary) -> Vec<(String, f64)> {
     bands
 }
 
-/// The metrics to chart: TTFT, TPOT and any other that has a limit, or only E2EL if replies are not streamed.
-fn metrics(is_streamed: bool, limits: &[Objective]) -> Vec<Metric> {
-    if !is_streamed {
+/// The metrics to chart: the API's main ones and any other that has a limit, or only E2EL if replies are not streamed.
+fn metrics(meta: &Meta, limits: &[Objective]) -> Vec<Metric> {
+    if !meta.streamed {
         return vec![Metric::E2el];
     }
-    let mut metrics = vec![Metric::Ttft, Metric::Tpot];
+    let mut metrics = meta.api.main_metrics().to_vec();
     metrics.extend(limits.iter().filter_map(|limit| limit.metric()));
     metrics.sort_unstable();
     metrics.dedup();

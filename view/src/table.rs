@@ -3,11 +3,12 @@
 mod key_steps;
 
 use loadline_shared::analysis::slo_load::LoadBasis;
-use loadline_shared::analysis::{Figures, StepReport};
+use loadline_shared::analysis::{Figures, StepReport, Throughput};
 use loadline_shared::base::format::{self, DASH, column_number, number};
 use loadline_shared::base::stats::Distribution;
 use loadline_shared::base::units::{Share, to_ms};
 use loadline_shared::log::step::StepKind;
+use loadline_shared::plan::endpoint::{Api, ApiOutput};
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{DEFAULT_PERCENTILE, Objective, Slo};
 use loadline_shared::report::Report;
@@ -66,6 +67,13 @@ enum Column {
     Achieved,
     Output,
     PerUser,
+    /// The texts or the seconds of audio a second, in the unit of this API.
+    Work(Api),
+    Input,
+    RealTimeSpeed,
+    /// The share of the replies of speech that had a gap.
+    Underruns,
+    WordErrors,
     Goodput,
     Attainment,
     /// A percentile of a metric over the successful requests, without `delay`.
@@ -116,7 +124,21 @@ impl Table {
     }
 
     fn all_columns(report: &Report) -> Vec<Column> {
-        let mut columns = vec![Column::Load, Column::Achieved, Column::Output, Column::PerUser];
+        let api = report.meta.api;
+        let has = |figure: fn(&Figures) -> Option<f64>| {
+            report.steps.iter().any(|step| figure(&step.figures).is_some())
+        };
+        let mut columns = vec![Column::Load, Column::Achieved];
+        match api.output() {
+            ApiOutput::Tokens => columns.extend([Column::Output, Column::PerUser]),
+            ApiOutput::Items => {
+                columns
+                    .extend(has(|figures| figures.throughput.items_per_second).then_some(Column::Work(api)));
+                columns.extend(has(|figures| figures.throughput.input_tps).then_some(Column::Input));
+            }
+            ApiOutput::Transcript => columns.extend([Column::Work(api), Column::RealTimeSpeed]),
+            ApiOutput::Audio => columns.extend([Column::Work(api), Column::RealTimeSpeed, Column::Underruns]),
+        }
         if !report.meta.slo.is_empty() {
             if report.steps.has_several_classes() {
                 columns.insert(0, Column::Classes);
@@ -128,14 +150,15 @@ impl Table {
         }
         for &metric in Metric::ALL {
             let tails = judged_columns(report, metric);
-            if matches!(metric, Metric::Ttft | Metric::Tpot)
-                || (metric == Metric::E2el && !is_streamed(report))
-                || (metric == Metric::Session && has_sessions(report))
+            let is_main = main_metrics(report).contains(&metric)
+                || (api.generates() && api.main_metrics().contains(&metric));
+            // The median underrun is nearly always zero.
+            if (is_main && metric != Metric::Underrun) || (metric == Metric::Session && has_sessions(report))
             {
                 let median = Column::Latency(metric, MEDIAN);
                 columns.extend(tails.iter().all(|tail| tail.head() != median.head()).then_some(median));
             }
-            if tails.is_empty() && matches!(metric, Metric::Ttft | Metric::Tpot | Metric::E2el) {
+            if tails.is_empty() && (is_main || metric == Metric::E2el) {
                 columns.push(Column::Latency(metric, DEFAULT_PERCENTILE));
             }
             columns.extend(tails);
@@ -154,6 +177,7 @@ impl Table {
             |has: fn(Quality) -> bool| report.steps.iter().any(|step| step.figures.quality.is_some_and(has));
         columns.extend(any(|quality| quality.degenerate > 0).then_some(Column::Degenerate));
         columns.extend(any(|quality| quality.graded > 0).then_some(Column::Correct));
+        columns.extend(has(|figures| figures.word_error_rate).then_some(Column::WordErrors));
         if report.total_cost.is_some() {
             columns.push(Column::Cost);
             columns.extend((!report.meta.slo.is_empty()).then_some(Column::CostPerConforming));
@@ -185,6 +209,11 @@ impl Table {
                 .then_some("Short and Long prompts are bursts that only predictions use."),
             has_column(Column::Goodput)
                 .then_some("Goodput and Met limits count the requests that met every limit."),
+            has_column(Column::RealTimeSpeed)
+                .then_some("Speed is the median request’s seconds of audio, divided by the seconds that it took."),
+            has_column(Column::Underruns).then_some(
+                "TTFA is the time to the first audio. An underrun is the silence in a reply while a listener waits for more audio.",
+            ),
             has_column(Column::Degenerate)
                 .then_some("A degenerate reply is empty, one short piece repeated, or broken characters."),
             has_column(Column::CostPerConforming)
@@ -214,11 +243,12 @@ impl Table {
 
     /// A small table of the last `rows` judged steps, in the order in which they ran, with two latencies at most.
     pub(crate) fn brief(report: &Report, rows: usize) -> Self {
-        let metrics = if is_streamed(report) { vec![Metric::Ttft, Metric::Tpot] } else { vec![Metric::E2el] };
         let mut columns: Vec<Column> =
             Metric::ALL.iter().flat_map(|&metric| judged_columns(report, metric)).collect();
         if columns.is_empty() {
-            columns.extend(metrics.into_iter().map(|metric| Column::Latency(metric, DEFAULT_PERCENTILE)));
+            columns.extend(
+                main_metrics(report).iter().map(|&metric| Column::Latency(metric, DEFAULT_PERCENTILE)),
+            );
         }
         columns.truncate(2);
         columns.insert(0, Column::Load);
@@ -271,9 +301,10 @@ fn last_within_slo(report: &Report, steps: &[(usize, &StepReport)]) -> Option<us
 /// The index of the hold's level whose throughput is closest to the capacity. That need not be the last level, since
 /// more may follow to confirm the peak.
 fn peak_level(report: &Report, steps: &[(usize, &StepReport)]) -> Option<usize> {
-    let capacity_tps = report.capacity.and_then(|capacity| capacity.output_tps);
+    let capacity = report.capacity.and_then(|capacity| capacity.throughput.or_tokens(capacity.output_tps));
     let distance = |step: &StepReport| {
-        step.figures.output_tps.zip(capacity_tps).map_or(f64::MAX, |(tps, capacity)| (tps - capacity).abs())
+        let throughput = step.figures.throughput.or_tokens(step.figures.output_tps);
+        throughput.zip(capacity).map_or(f64::MAX, |(throughput, capacity)| (throughput - capacity).abs())
     };
     let levels = steps.iter().rev().filter(|(_, step)| step.kind == StepKind::Hold);
     levels.min_by(|a, b| distance(a.1).total_cmp(&distance(b.1))).map(|&(index, _)| index)
@@ -298,8 +329,11 @@ fn has_sessions(report: &Report) -> bool {
     report.steps.iter().any(|step| step.figures.sessions.is_some())
 }
 
-fn is_streamed(report: &Report) -> bool {
-    report.steps.iter().any(|step| step.figures.latency.ttft.is_some())
+/// The main metrics of the run's API, or only E2EL if no reply was streamed.
+fn main_metrics(report: &Report) -> &'static [Metric] {
+    let metrics = report.meta.api.main_metrics();
+    let is_streamed = report.steps.iter().any(|step| step.figures.latency[metrics[0]].is_some());
+    if is_streamed { metrics } else { &[Metric::E2el] }
 }
 
 /// A column for each objective on `metric`. A table of several classes has none, since each class is judged alone.
@@ -337,6 +371,11 @@ impl Column {
             Self::Achieved => ("Completed", "req/s"),
             Self::Output => ("Output", "tokens/s"),
             Self::PerUser => ("Per user", "tokens/s"),
+            Self::Work(api) => ("Throughput", Throughput::unit(api)),
+            Self::Input => ("Input", "tokens/s"),
+            Self::RealTimeSpeed => ("Speed", "× real time"),
+            Self::Underruns => ("With gaps", "of replies"),
+            Self::WordErrors => ("Word errors", "of words"),
             Self::Goodput => ("Goodput", "req/s"),
             Self::Attainment => ("Met limits", ""),
             Self::Backlog => ("Queue", "at most"),
@@ -380,6 +419,11 @@ impl Column {
             Self::Achieved => figure(figures.achieved_rps),
             Self::Output => figure(figures.output_tps),
             Self::PerUser => figure(figures.output_tps_per_user),
+            Self::Work(_) => figure(figures.throughput.or_tokens(None)),
+            Self::Input => figure(figures.throughput.input_tps),
+            Self::RealTimeSpeed => figure(figures.real_time_speed),
+            Self::Underruns => figures.underrun_share.map_or(DASH.into(), format::percent),
+            Self::WordErrors => figures.word_error_rate.map_or(DASH.into(), format::percent),
             Self::Goodput => figure(figures.goodput_rps.filter(|_| is_judged)),
             Self::Attainment => {
                 figures.attainment.filter(|_| is_judged).map_or(DASH.into(), format::attainment)

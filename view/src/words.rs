@@ -23,6 +23,7 @@ pub mod ranking;
 mod sessions;
 mod setup;
 mod sizing;
+mod throughput;
 pub mod tune;
 pub mod warning;
 mod workload;
@@ -57,6 +58,7 @@ pub(crate) use self::sessions::long_time;
 pub use self::sessions::sessions;
 pub use self::setup::{estimate, kind_and_workload, labels, purpose, run_facts, subtitle, title, when};
 pub use self::sizing::sizing;
+pub use self::throughput::{audio, speculation};
 pub use self::warning::warnings;
 pub use self::workload::{caching, lengths, workload};
 

@@ -6,13 +6,17 @@ mod chat;
 mod choices;
 mod completions;
 mod embeddings;
+mod items;
 mod messages;
+mod rerank;
 mod responses;
+mod speech;
+mod transcriptions;
 
-use loadline_shared::log::record::Failure;
+use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::log::timing::{Output, Usage};
-use loadline_shared::plan::Target;
 use loadline_shared::plan::endpoint::Api;
+use loadline_shared::plan::{Class, Target};
 use serde_json::{Map, Value, json};
 
 use crate::counts::Counts;
@@ -20,6 +24,7 @@ use crate::json::Any;
 use crate::prompt::CacheMarks;
 use crate::reply_text::ReplyText;
 use crate::tools::ToolChoice;
+use crate::wav::Layout;
 
 /// The table of APIs.
 pub(crate) fn dialect(api: Api) -> &'static dyn Dialect {
@@ -29,6 +34,9 @@ pub(crate) fn dialect(api: Api) -> &'static dyn Dialect {
         Api::Responses => &responses::Responses,
         Api::Messages => &messages::Messages,
         Api::Embeddings => &embeddings::Embeddings,
+        Api::Rerank => &rerank::Rerank,
+        Api::Transcriptions => &transcriptions::Transcriptions,
+        Api::Speech => &speech::Speech,
     }
 }
 
@@ -38,10 +46,12 @@ pub type Field = (&'static str, Value);
 /// How one API writes requests and replies.
 pub(crate) trait Dialect: Sync {
     /// The body fields that carry the prompt. `messages` are in the chat API's form.
-    fn prompt(&self, messages: Vec<Value>) -> Vec<Field>;
+    fn prompt(&self, messages: Vec<Value>, target: &Target) -> Vec<Field>;
 
     /// The field that limits a reply's length; `None` if nothing is generated.
-    fn length_field(&self, target: &Target) -> Option<&'static str>;
+    fn length_field(&self, _: &Target) -> Option<&'static str> {
+        None
+    }
 
     /// The lowest output limit that the API accepts.
     fn min_output_tokens(&self) -> u32 {
@@ -66,14 +76,22 @@ pub(crate) trait Dialect: Sync {
         None
     }
 
+    /// The body fields that depend on the class.
+    fn class_fields(&self, _: &Class) -> Vec<Field> {
+        Vec::new()
+    }
+
     /// Reads one event of a stream. `name` is empty unless the stream gave one.
-    fn event<'a>(&self, name: &str, data: &'a str) -> Result<Message<'a>, Failure>;
+    fn event<'a>(&self, _name: &str, data: &'a str) -> Result<Message<'a>, Failure> {
+        self.whole(data)?;
+        Err(Failure::new(ErrorKind::Malformed, "the reply is a stream, and this API's replies come whole"))
+    }
 
     /// Reads a reply that was not streamed.
     fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure>;
 
     /// Appends the text of an event, or of a whole reply, that had output or is needed later.
-    fn transcribe(&self, json: &Value, reply_text: &mut ReplyText);
+    fn transcribe(&self, _json: &Value, _: &mut ReplyText) {}
 
     /// Whether a reply that ends without a finish reason was aborted.
     fn needs_finish_reason(&self) -> bool {
@@ -89,10 +107,19 @@ pub(crate) trait Dialect: Sync {
     fn simulated_whole(&self, reply: &SimulatedReply) -> Value;
 
     /// Writes the event with which the simulated server streams one token.
-    fn simulated_token(&self, reply: &SimulatedReply, text: &str) -> String;
+    fn simulated_token(&self, _: &SimulatedReply, _text: &str) -> String {
+        String::new()
+    }
 
     /// Writes the events that end the simulated server's stream.
-    fn simulated_end(&self, reply: &SimulatedReply) -> String;
+    fn simulated_end(&self, _: &SimulatedReply) -> String {
+        String::new()
+    }
+
+    /// The content type of the simulated server's stream, and the bytes before its first token.
+    fn simulated_start(&self) -> (&'static str, Vec<u8>) {
+        ("text/event-stream", Vec::new())
+    }
 }
 
 /// What one event or one whole reply says.
@@ -113,6 +140,12 @@ pub struct Message<'a> {
     pub model: Option<&'a str>,
     /// The object that may hold the server's stage times.
     pub times: Any<'a>,
+    /// The number of vectors or scores in a reply that has a list of them.
+    pub items: Option<usize>,
+    /// The bytes of audio in an event, and the layout of its samples if the event states that.
+    pub audio: Option<(Vec<u8>, Option<Layout>)>,
+    /// Whether the event is not JSON, but the output's text itself.
+    pub is_plain_text: bool,
     /// Whether the event is the stream's terminator.
     pub is_last: bool,
 }
@@ -129,6 +162,8 @@ pub struct SimulatedReply {
     pub input_tokens: u32,
     /// The length of the reply.
     pub output_tokens: u32,
+    /// The number of texts to embed or to rerank.
+    pub items: usize,
     /// The text of the first token, if the reply answers a question.
     pub answer: Option<String>,
 }
@@ -155,6 +190,11 @@ impl SimulatedReply {
         dialect(self.api).simulated_whole(self)
     }
 
+    /// The content type of a stream, and the bytes before its first token.
+    pub fn stream_start(&self) -> (&'static str, Vec<u8>) {
+        dialect(self.api).simulated_start()
+    }
+
     /// The events of a stream's first tokens. A longer reply repeats them.
     pub fn token_events(&self) -> Vec<String> {
         self.tokens()
@@ -175,6 +215,11 @@ impl SimulatedReply {
     fn tokens(&self) -> impl Iterator<Item = &str> {
         let first = self.answer.as_deref().unwrap_or(Self::TOKENS[0]);
         [first].into_iter().chain(Self::TOKENS[1..].iter().copied()).cycle().take(self.output_tokens as usize)
+    }
+
+    /// The `usage` object of a reply that has no output tokens.
+    fn input_usage(&self) -> Value {
+        json!({"prompt_tokens": self.input_tokens, "total_tokens": self.input_tokens})
     }
 
     /// The `usage` object of the Responses and Messages APIs.

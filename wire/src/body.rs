@@ -1,11 +1,11 @@
 //! The body of a request.
 
-use loadline_shared::plan::{Class, Plan, merge_fields};
+use loadline_shared::plan::{Class, Plan, Target, merge_fields};
 use serde_json::{Map, Value, json};
 
 use crate::api::{Dialect, dialect};
-use crate::offered_tools;
 use crate::prompt::{CacheMarks, Prompt};
+use crate::{multipart, offered_tools};
 
 const IGNORE_EOS: &str = "ignore_eos";
 /// The fields that could keep a model from simply answering a question, besides those that begin with `guided_`.
@@ -38,6 +38,7 @@ pub struct BodyShape {
     /// The user's extra body. It is merged last, so it overrides a dataset row's settings.
     extra: Map<String, Value>,
     sends_cache_marks: bool,
+    target: Target,
 }
 
 impl BodyShape {
@@ -53,12 +54,16 @@ impl BodyShape {
             fields
                 .insert(IGNORE_EOS.into(), json!((target.ignore_eos && !class.is_graded()).then_some(true)));
         }
-        fields.extend(dialect.option(target).map(|(name, value)| (name.into(), value)));
+        if target.stream && plan.api().can_stream() {
+            fields.insert("stream".into(), json!(true));
+        }
+        let others = dialect.option(target).into_iter().chain(dialect.class_fields(class));
+        fields.extend(others.map(|(name, value)| (name.into(), value)));
         fields.retain(|_, value| !value.is_null());
         let mut extra = class.extra_body.clone().map(|extra| extra.0).unwrap_or_default();
         offered_tools::translate(&mut extra, plan.api());
         let sends_cache_marks = target.cache_marks && !extra.contains_key("cache_control");
-        Self { dialect, fields, length_field, extra, sends_cache_marks }
+        Self { dialect, fields, length_field, extra, sends_cache_marks, target: target.clone() }
     }
 
     /// The body of a canary of the same class. Its reply ends by itself, and has no schema or tools to follow.
@@ -86,8 +91,8 @@ impl BodyShape {
         self.dialect.min_output_tokens()
     }
 
-    /// The JSON body of one request.
-    pub fn render(&self, mut prompt: Prompt, output_tokens: u32) -> String {
+    /// The body of one request. It is multipart if the prompt has an upload, and otherwise JSON.
+    pub fn render(&self, mut prompt: Prompt, output_tokens: u32) -> Vec<u8> {
         // A request may have only four marks, so a row that has its own gets none.
         let is_marked =
             || prompt.messages.iter().chain(prompt.fields.values()).chain(self.extra.values()).any(has_mark);
@@ -101,9 +106,15 @@ impl BodyShape {
         merge_fields(&mut fields, &prompt.fields);
         merge_fields(&mut fields, &self.extra);
         fields.extend(
-            self.dialect.prompt(prompt.messages).into_iter().map(|(name, value)| (name.into(), value)),
+            self.dialect
+                .prompt(prompt.messages, &self.target)
+                .into_iter()
+                .map(|(name, value)| (name.into(), value)),
         );
-        Value::Object(fields).to_string()
+        match prompt.upload {
+            Some(upload) => multipart::write(&fields, &upload),
+            None => Value::Object(fields).to_string().into_bytes(),
+        }
     }
 }
 

@@ -3,12 +3,14 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
+use loadline_shared::base::format::count;
 use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::log::timing::{MAX_TOKENS_PER_CHUNK, Timing, Usage};
 use loadline_shared::plan::length::Length;
 use serde::Deserialize;
 
 use crate::json::Any;
+use crate::sse::MAX_EVENT_BYTES;
 
 /// Some servers ignore the output limit, so a stream is cut off only past `limit × OVERRUN_FACTOR + SPARE_CHUNKS`
 /// chunks.
@@ -25,9 +27,21 @@ const KEEP_ALIVES_PER_SECOND: u64 = 10;
 /// A stream may have `SPARE_BYTES + BYTES_PER_CHUNK × chunks` bytes.
 const SPARE_BYTES: u64 = 32 << 20;
 const BYTES_PER_CHUNK: u64 = 16 << 10;
-/// A request that contains one of these may make the server read more input than the request holds.
-const OUTSIDE_INPUT_MARKERS: [&str; 6] =
-    ["url\"", "\"tools\"", "\"file_id\"", "\"web_search", "\"previous_response_id\"", "\"image\""];
+/// A vector of 8,192 numbers takes less than this as text.
+const BYTES_PER_ITEM: usize = 256 << 10;
+/// A reply of speech may have this many more bytes, which is three hours of audio at 48 kHz.
+const AUDIO_BYTES: u64 = 1 << 30;
+/// A request that contains one of these may make the server read more input than the request holds. A reranker reads
+/// its query once for each document.
+const OUTSIDE_INPUT_MARKERS: [&str; 7] = [
+    "url\"",
+    "\"tools\"",
+    "\"file_id\"",
+    "\"web_search",
+    "\"previous_response_id\"",
+    "\"image\"",
+    "\"query\"",
+];
 
 /// The fields of a request that set the length of its reply.
 #[derive(Default, Deserialize)]
@@ -38,12 +52,15 @@ struct LengthFields<'a> {
     max_output_tokens: Any<'a>,
     n: Any<'a>,
     best_of: Any<'a>,
+    top_n: Any<'a>,
+    top_k: Any<'a>,
 }
 
 /// How much of a reply has arrived, apart from its output.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Received {
     pub bytes: u64,
+    pub has_audio: bool,
     /// The number of comments and of events without output.
     pub fillers: u64,
     /// The time since the reply's first byte.
@@ -57,6 +74,8 @@ pub struct Received {
 #[derive(Default)]
 pub struct Bounds {
     request: Option<Box<dyn AsRef<[u8]>>>,
+    /// The number of texts that were sent to be embedded or reranked.
+    items: Option<u32>,
     output_limit: OnceCell<u32>,
     has_outside_input: OnceCell<bool>,
 }
@@ -67,6 +86,33 @@ impl Bounds {
         Self { request: Some(Box::new(body)), ..Self::default() }
     }
 
+    /// The same limits, for a request with so many texts to embed or to rerank.
+    pub fn with_items(self, items: Option<u32>) -> Self {
+        Self { items, ..self }
+    }
+
+    fn length_fields(&self) -> LengthFields<'_> {
+        self.body().and_then(|body| serde_json::from_slice(body).ok()).unwrap_or_default()
+    }
+
+    /// The most bytes of a reply that is not streamed.
+    pub(crate) fn max_whole_bytes(&self) -> usize {
+        MAX_EVENT_BYTES + BYTES_PER_ITEM * self.items.unwrap_or(0) as usize
+    }
+
+    /// Fails a reply that does not have an item for each text, or for the best few if the request asks only for those.
+    pub(crate) fn check_items(&self, found: usize) -> Result<(), Failure> {
+        let Some(sent) = self.items.filter(|&sent| sent as usize != found) else { return Ok(()) };
+        let fields = self.length_fields();
+        if fields.top_n.or(fields.top_k).count().is_some_and(|best| best < sent && best as usize == found) {
+            return Ok(());
+        }
+        Err(Failure::new(
+            ErrorKind::Malformed,
+            format!("the reply has {} for {}", count(found as u64, "result"), count(sent.into(), "text")),
+        ))
+    }
+
     fn body(&self) -> Option<&[u8]> {
         self.request.as_deref().map(AsRef::as_ref)
     }
@@ -74,8 +120,7 @@ impl Bounds {
     /// The output tokens that were asked for, over all choices. A request without a limit gets the largest possible.
     fn output_limit(&self) -> u32 {
         *self.output_limit.get_or_init(|| {
-            let fields: LengthFields<'_> =
-                self.body().and_then(|body| serde_json::from_slice(body).ok()).unwrap_or_default();
+            let fields = self.length_fields();
             let largest = |fields: &[Any<'_>]| fields.iter().filter_map(|field| field.count()).max();
             let limit = largest(&[fields.max_tokens, fields.max_completion_tokens, fields.max_output_tokens]);
             let choices = largest(&[fields.n, fields.best_of]).unwrap_or(1).max(1);
@@ -90,17 +135,20 @@ impl Bounds {
         let usual_fillers = 2 * u64::from(chunks) + KEEP_ALIVES_PER_SECOND * received.elapsed.as_secs();
         let fillers = received.fillers.saturating_sub(usual_fillers);
         let max_chunks = || self.output_limit() * OVERRUN_FACTOR + SPARE_CHUNKS;
-        let excess = if received.bytes > SPARE_BYTES + BYTES_PER_CHUNK * u64::from(chunks) {
-            format!("{} MiB", received.bytes >> 20)
-        } else if fillers > SPARE_CHUNKS.into() && fillers > max_chunks().into() {
-            format!("{} comments or events without output", received.fillers)
-        } else if chunks > SPARE_CHUNKS
-            && (answer_chunks > max_chunks() || chunks > max_chunks() + MAX_EXTRA_REASONING_TOKENS)
-        {
-            format!("{chunks} chunks")
-        } else {
-            return Ok(());
-        };
+        let of_items = BYTES_PER_ITEM as u64 * u64::from(self.items.unwrap_or(0));
+        let of_audio = if received.has_audio { AUDIO_BYTES } else { 0 };
+        let excess =
+            if received.bytes > SPARE_BYTES + BYTES_PER_CHUNK * u64::from(chunks) + of_items + of_audio {
+                format!("{} MiB", received.bytes >> 20)
+            } else if fillers > SPARE_CHUNKS.into() && fillers > max_chunks().into() {
+                format!("{} comments or events without output", received.fillers)
+            } else if chunks > SPARE_CHUNKS
+                && (answer_chunks > max_chunks() || chunks > max_chunks() + MAX_EXTRA_REASONING_TOKENS)
+            {
+                format!("{chunks} chunks")
+            } else {
+                return Ok(());
+            };
         let message = format!("the reply ran far past its limit, and was cut off after {excess}");
         Err(Failure::new(ErrorKind::TooLarge, message))
     }

@@ -67,6 +67,11 @@ impl Counts {
         }
     }
 
+    /// The counts of a reply that has no output tokens, so that its total is its input.
+    pub fn of_input_alone(self) -> Usage {
+        Usage { input: self.usage.input.or(self.total), cached: self.usage.cached, ..Usage::default() }
+    }
+
     /// Combines these counts with later ones. Counts are running totals, so each replaces the one before. A zero is a
     /// placeholder and replaces nothing, unless the prompt's tokens have moved between the input and the cache.
     pub fn then(self, later: Self) -> Self {

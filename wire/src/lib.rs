@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 mod api;
+mod audio;
 mod body;
 mod bounds;
 mod counts;
@@ -29,6 +30,7 @@ mod formats;
 mod json;
 pub mod length_histograms;
 pub mod metrics;
+pub mod multipart;
 pub mod offered_tools;
 mod prometheus;
 pub mod prompt;
@@ -39,6 +41,7 @@ mod stages;
 mod template;
 pub mod tools;
 mod transcript;
+pub mod wav;
 
 pub use self::api::SimulatedReply;
 pub use self::body::BodyShape;

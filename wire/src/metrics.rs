@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use loadline_shared::base::stats::average;
 use loadline_shared::log::metrics::{Reading, Series};
 
 use crate::prometheus::{Line, is_named};
 
 /// The names of each series. Only the first name that is present counts, since vLLM has exported old and new at once.
 #[rustfmt::skip]
-const NAMES: [(Series, &[&str]); 16] = [
+const NAMES: [(Series, &[&str]); 19] = [
     (Series::Running, &["vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing", "tgi_batch_current_size", "trtllm_num_requests_running"]),
     (Series::Waiting, &["vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred", "tgi_queue_size", "trtllm_num_requests_waiting"]),
     (Series::KvUse, &["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage", "llamacpp:kv_cache_usage_ratio",
@@ -23,6 +24,9 @@ const NAMES: [(Series, &[&str]); 16] = [
         "trtllm_request_queue_time_seconds_count"]),
     (Series::PrefillSeconds, &["vllm:request_prefill_time_seconds_sum", "trtllm_request_prefill_time_seconds_sum"]),
     (Series::Prefilled, &["vllm:request_prefill_time_seconds_count", "trtllm_request_prefill_time_seconds_count"]),
+    (Series::Drafts, &["vllm:spec_decode_num_drafts_total", "llamacpp:spec_decode_num_drafts_total"]),
+    (Series::AcceptedDraftTokens, &["vllm:spec_decode_num_accepted_tokens_total", "llamacpp:spec_decode_num_accepted_tokens_total"]),
+    (Series::TokensPerPass, &["sglang:spec_accept_length", "trtllm_spec_decode_acceptance_length"]),
     (Series::GpuUse, &["DCGM_FI_DEV_GPU_UTIL"]),
     (Series::GpuWatts, &["DCGM_FI_DEV_POWER_USAGE"]),
     (Series::FrontendRunning, &["dynamo_frontend_inflight_requests", "dynamo_frontend_active_requests"]),
@@ -84,6 +88,10 @@ pub fn read(text: &str) -> Reading {
         let (sum, largest) = (values.values().sum(), values.values().copied().fold(0.0, f64::max));
         match series {
             Series::KvUse => reading.extend([(series, largest)]),
+            // An engine that is idle or does not speculate reports zero.
+            Series::TokensPerPass => reading.extend(
+                average(values.values().copied().filter(|&tokens| tokens >= 1.0)).map(|mean| (series, mean)),
+            ),
             Series::GpuUse => reading.extend([(series, sum / 100.0), (Series::Gpus, values.len() as f64)]),
             _ => reading.extend([(series, sum)]),
         }

@@ -1,5 +1,7 @@
 //! Prompts. A prompt is kept in the chat API's form, and each API converts it to its own.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Map, Value, json};
 
 /// The field of an assistant's message that holds its thinking blocks. Only the Messages API is sent them.
@@ -27,12 +29,73 @@ pub struct Prompt {
     pub fields: Map<String, Value>,
     /// The parts that other requests repeat.
     pub cache_marks: CacheMarks,
+    /// The file of a request for a transcription.
+    pub upload: Option<Upload>,
+}
+
+/// A file that a request uploads.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Upload {
+    /// The extension of the file's name, by which servers tell its format.
+    pub extension: &'static str,
+    /// The file's media type, such as `audio/wav`.
+    pub media_type: &'static str,
+    /// The file's contents.
+    pub bytes: Vec<u8>,
+}
+
+/// What a part of a message holds besides text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Medium {
+    /// A picture.
+    Image,
+    /// A recording of sound.
+    Audio,
+    /// A film.
+    Video,
+}
+
+impl Medium {
+    /// Every medium.
+    pub const ALL: [Self; 3] = [Self::Image, Self::Audio, Self::Video];
+
+    /// The medium's name, with which its media types and its parts begin.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Image => "image",
+            Self::Audio => "audio",
+            Self::Video => "video",
+        }
+    }
+
+    /// The part of a message that points to `url`.
+    pub fn part_at(self, url: String) -> Value {
+        let kind = format!("{}_url", self.name());
+        Value::from_iter([("type", kind.as_str().into()), (kind.as_str(), Value::from_iter([("url", url)]))])
+    }
+
+    /// The part of a message that holds `file`. Audio takes the one form that OpenAI, vLLM and llama.cpp all accept.
+    pub fn part_with(self, file: &Upload) -> Value {
+        if self == Self::Audio {
+            let audio =
+                Value::from_iter([("data", BASE64.encode(&file.bytes)), ("format", file.extension.into())]);
+            return Value::from_iter([("type", "input_audio".into()), ("input_audio", audio)]);
+        }
+        let mut url = format!("data:{};base64,", file.media_type);
+        BASE64.encode_string(&file.bytes, &mut url);
+        self.part_at(url)
+    }
 }
 
 impl Prompt {
     /// A prompt of one user message.
     pub fn of(text: String) -> Self {
-        Self { messages: vec![message("user", text)], ..Self::default() }
+        Self::of_texts([text])
+    }
+
+    /// A prompt with a user message for each text. In an API that takes a list of texts, each message is one of them.
+    pub fn of_texts(texts: impl IntoIterator<Item = String>) -> Self {
+        Self { messages: texts.into_iter().map(|text| message("user", text)).collect(), ..Self::default() }
     }
 }
 
@@ -75,14 +138,14 @@ pub fn append(message: &mut Value, text: &str) {
     }
 }
 
-/// Adds an image at the end of a message.
-pub fn attach(message: &mut Value, url: String) {
+/// Adds a part at the end of a message.
+pub fn attach(message: &mut Value, part: Value) {
     let mut parts = match message["content"].take() {
         Value::Array(parts) => parts,
         Value::String(text) => vec![json!({"type": "text", "text": text})],
         _ => Vec::new(),
     };
-    parts.push(json!({"type": "image_url", "image_url": {"url": url}}));
+    parts.push(part);
     message["content"] = parts.into();
 }
 
@@ -99,12 +162,18 @@ pub fn flattened(messages: &[Value]) -> String {
     all
 }
 
+/// The text of each message.
+pub(crate) fn each_text(messages: &[Value]) -> impl Iterator<Item = String> {
+    messages.iter().map(|message| flattened(std::slice::from_ref(message)))
+}
+
 /// The items of a JSON list. Any other value has none.
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 
-pub(crate) fn parts_mut(message: &mut Value) -> impl Iterator<Item = &mut Value> {
+/// The parts of a message whose content is a list.
+pub fn parts_mut(message: &mut Value) -> impl Iterator<Item = &mut Value> {
     message.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten()
 }
 

@@ -5,9 +5,10 @@ use http::response::Parts;
 use loadline_shared::base::units::Time;
 use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::log::timing::{Timing, Usage};
-use loadline_shared::plan::endpoint::Api;
+use loadline_shared::plan::endpoint::{Api, ApiOutput};
 
 use crate::api::{Dialect, Message, dialect};
+use crate::audio::AudioStream;
 use crate::bounds::{Bounds, Received};
 use crate::counts::Counts;
 use crate::error::{self, Refusal};
@@ -24,6 +25,8 @@ const ABORT_REASONS: [&str; 7] =
     ["abort", "aborted", "error", "failed", "cancelled", "timeout", "insufficient_system_resource"];
 /// A gateway that streams single characters sends fewer chunks than this for each token.
 const MAX_CHUNKS_PER_TOKEN: u32 = 8;
+/// The header in which TEI counts the tokens of a request.
+const TEI_TOKENS: HeaderName = HeaderName::from_static("x-compute-tokens");
 /// Events whose data need not be JSON.
 const PING_EVENTS: [&str; 4] = ["ping", "keepalive", "keep-alive", "heartbeat"];
 
@@ -34,6 +37,8 @@ enum Body {
     Unknown,
     Events(Decoder),
     Whole,
+    /// The bytes are the audio itself.
+    Audio,
     Refusal(Refusal),
 }
 
@@ -54,6 +59,9 @@ pub struct Reply {
     /// The limits of the request, which the caller sets.
     pub bounds: Bounds,
     dialect: &'static dyn Dialect,
+    output: ApiOutput,
+    /// The audio so far, if the reply is speech. It is boxed, so that a stream of tokens touches less memory.
+    audio: Option<Box<AudioStream>>,
     counts: Counts,
     /// How many chunks had come when the server last counted the output.
     counted_at: u32,
@@ -74,7 +82,7 @@ impl Reply {
     /// A decoder for a reply in `api`.
     pub fn new(api: Api) -> Self {
         Self {
-            timing: Timing::default(),
+            timing: Timing::new(api),
             finish_reason: None,
             fingerprint: None,
             model: None,
@@ -82,6 +90,8 @@ impl Reply {
             transcript: None,
             bounds: Bounds::default(),
             dialect: dialect(api),
+            output: api.output(),
+            audio: None,
             counts: Counts::default(),
             counted_at: 0,
             body: Body::Unknown,
@@ -101,6 +111,15 @@ impl Reply {
         let header = |name: HeaderName| head.headers.get(name).and_then(|value| value.to_str().ok());
         self.is_labelled_as_events = header(CONTENT_TYPE).is_some_and(|kind| kind.contains("event-stream"));
         self.stages = stages::from_headers(&head.headers);
+        if self.output == ApiOutput::Audio {
+            self.audio = Some(Box::new(AudioStream::new(&head.headers)));
+            // Samples may begin with any byte, so the content type decides.
+            let is_text =
+                header(CONTENT_TYPE).is_some_and(|kind| kind.contains("json") || kind.starts_with("text/"));
+            self.body = if is_text { Body::Unknown } else { Body::Audio };
+        } else if self.output == ApiOutput::Items {
+            self.counts.total = header(TEI_TOKENS).and_then(|tokens| tokens.parse().ok());
+        }
         if !head.status.is_success() {
             self.body = Body::Refusal(Refusal::new(head));
         } else if let Some(coding @ ("gzip" | "br" | "deflate" | "zstd")) = header(CONTENT_ENCODING) {
@@ -131,7 +150,10 @@ impl Reply {
         };
         let result = match &mut body {
             Body::Unknown => Ok(()),
-            Body::Whole if self.buffer.len() + bytes.len() > sse::MAX_EVENT_BYTES => Err(sse::too_large()),
+            Body::Audio => self.add_audio(bytes),
+            Body::Whole if self.buffer.len() + bytes.len() > self.bounds.max_whole_bytes() => {
+                Err(sse::too_large())
+            }
             Body::Whole | Body::Refusal(_) => {
                 self.buffer.extend_from_slice(bytes);
                 Ok(())
@@ -156,21 +178,30 @@ impl Reply {
         let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(&buffer);
         let (is_complete, has_whole_output) = match std::mem::take(&mut self.body) {
             Body::Refusal(refusal) => return Err(refusal.explained_by(&text)),
-            Body::Unknown => (connection_error.is_none(), false),
+            Body::Unknown | Body::Audio => (connection_error.is_none(), false),
             Body::Whole if connection_error.is_some() && json::is_cut_off(&text) => (false, false),
             Body::Whole => (true, self.whole(&text)?),
             Body::Events(decoder) => {
                 if connection_error.is_none() {
                     self.end_events(decoder, &text)?;
                 }
-                (self.is_terminated || self.finish_reason.is_some(), false)
+                // vLLM gives a finish reason after each piece of a long recording, and Transformers marks no end at all.
+                let has_ended = match self.output {
+                    ApiOutput::Tokens | ApiOutput::Items => self.finish_reason.is_some(),
+                    ApiOutput::Transcript | ApiOutput::Audio => connection_error.is_none(),
+                };
+                (self.is_terminated || has_ended, false)
             }
         };
+        // Audio without words has an empty transcript.
+        let may_be_empty =
+            self.output == ApiOutput::Transcript && (self.is_labelled_as_events || self.has_events);
+        let has_output = has_whole_output || self.timing.has_begun() || self.timing.output_tokens().is_some();
         if let Some(reason) = self.abort() {
             Err(Failure::new(ErrorKind::Stream, format!("the server ended the reply with \"{reason}\"")))
         } else if !is_complete {
             Err(broke_off(connection_error.unwrap_or("it had neither a finish reason nor a terminator")))
-        } else if self.timing.output_tokens().is_none() && !has_whole_output {
+        } else if !has_output && !may_be_empty {
             Err(Failure::new(ErrorKind::Empty, "the reply had no output"))
         } else if self.finish_reason.is_none() && self.dialect.needs_finish_reason() {
             Err(Failure::new(
@@ -189,12 +220,22 @@ impl Reply {
                 Err(error::in_body(text))
             }
             Err(_) if json::is_cut_off(text) => Err(broke_off("its JSON has no end")),
-            message => message.map(|message| {
+            message => {
+                let message = message?;
                 // A token takes at least one byte of the reply.
                 self.absorb(&message, text, u32::try_from(text.len()).unwrap_or(u32::MAX));
-                message.output.is_some()
-            }),
+                message.items.map_or(Ok(()), |found| self.bounds.check_items(found))?;
+                Ok(message.output.is_some())
+            }
         }
+    }
+
+    fn add_audio(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        if let Some(length) = self.audio.get_or_insert_default().feed(bytes)? {
+            self.timing.audio(self.latest_byte, length);
+            self.received.has_audio = true;
+        }
+        Ok(())
     }
 
     fn end_events(&mut self, decoder: Decoder, start: &str) -> Result<(), Failure> {
@@ -216,8 +257,8 @@ impl Reply {
         if !std::mem::replace(&mut self.has_events, true) {
             self.buffer = Vec::new();
         }
-        let (data, _) = encoding_rs::UTF_8.decode_without_bom_handling(data);
-        match (str::from_utf8(name).unwrap_or_default(), data.trim()) {
+        let (untrimmed, _) = encoding_rs::UTF_8.decode_without_bom_handling(data);
+        match (str::from_utf8(name).unwrap_or_default(), untrimmed.trim()) {
             _ if self.is_terminated => {}
             ("error", data) => return Err(error::in_body(data)),
             (name, data) if data.is_empty() || PING_EVENTS.contains(&name) => self.received.fillers += 1,
@@ -228,9 +269,18 @@ impl Reply {
                     None if message.is_blank => self.timing.blank(self.latest_byte),
                     None => {}
                 }
-                self.received.fillers += u64::from(message.output.is_none());
+                if let Some((bytes, stated)) = &message.audio {
+                    let stream = self.audio.get_or_insert_default();
+                    stream.stated = stream.stated.or(*stated);
+                    self.add_audio(bytes)?;
+                }
+                self.received.fillers += u64::from(message.output.is_none() && message.audio.is_none());
                 self.is_terminated = message.is_last;
-                self.absorb(&message, data, Bounds::max_tokens_in_chunks(self.timing.chunks()));
+                self.absorb(
+                    &message,
+                    if message.is_plain_text { &untrimmed } else { data },
+                    Bounds::max_tokens_in_chunks(self.timing.chunks()),
+                );
                 // A template is used only until the server gives a count. Each later chunk decides whether that count
                 // holds.
                 if let Some((text, output)) = message.text.zip(message.output)
@@ -250,7 +300,7 @@ impl Reply {
         if let Some(transcript) =
             self.transcript.as_mut().filter(|_| message.output.is_some() || message.is_needed_later)
         {
-            transcript.keep(text.as_bytes());
+            if message.is_plain_text { transcript.keep_plain(text) } else { transcript.keep(text.as_bytes()) }
         }
         if let Some(reason) =
             message.finish_reason.filter(|reason| !reason.is_empty() && self.abort().is_none())
@@ -264,6 +314,8 @@ impl Reply {
             self.model = message.model.filter(|model| !model.is_empty()).map(Into::into);
         }
         stages::add_from_body(&mut self.stages, message.times);
+        self.timing.accepted_draft_tokens =
+            stages::accepted_draft_tokens(message.times).or(self.timing.accepted_draft_tokens);
         let chunks = self.timing.chunks();
         if message.counts.usage.output > Some(0) {
             self.counted_at = chunks;

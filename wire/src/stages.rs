@@ -30,6 +30,7 @@ struct ServerTimes<'a> {
     /// vLLM counts this time from when the request leaves the queue.
     time_to_first_token_ms: Any<'a>,
     generation_time_ms: Any<'a>,
+    draft_n_accepted: Any<'a>,
 }
 
 fn millis(text: &str) -> Option<f64> {
@@ -69,6 +70,11 @@ pub(crate) fn from_headers(headers: &HeaderMap) -> Stages {
         }
     }
     stages
+}
+
+/// The tokens that llama.cpp accepted from a draft, which it gives among its times.
+pub(crate) fn accepted_draft_tokens(times: Any<'_>) -> Option<u32> {
+    times.read::<ServerTimes<'_>>()?.draft_n_accepted.count()
 }
 
 /// Adds the stage times in a reply's body. They are running totals from the engine, so each replaces any earlier time,

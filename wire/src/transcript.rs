@@ -33,6 +33,11 @@ impl Transcript {
         self.push(None, event);
     }
 
+    /// Keeps an event that is not JSON, but a piece of the answer itself.
+    pub(crate) fn keep_plain(&mut self, text: &str) {
+        self.push(Some(ANSWER), Value::from(text).to_string().as_bytes());
+    }
+
     /// Keeps an `event` that is known to hold nothing of note but `text`. The text alone is much faster to read again.
     pub(crate) fn keep_piece(&mut self, output: Output, text: Any<'_>, event: &[u8]) {
         match output {

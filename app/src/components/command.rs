@@ -20,7 +20,7 @@ pub fn Command(title: &'static str, #[prop(into)] plan: Signal<Option<Plan>>) ->
         Some((copied, label)) if Some(&copied) == text.get().as_ref() => label,
         _ => "Copy",
     };
-    let save = move |_| file().into_iter().for_each(|file| browser::download("plan.toml", &file));
+    let save = move |_| file().into_iter().for_each(|file| browser::download("plan.toml", file.as_str()));
     let tab = move |name: &'static str, is_file: bool| {
         let is_shown = move || (shows_file.get() == is_file).to_string();
         view! { <button type="button" class="plain" aria-pressed=is_shown on:click=move |_| shows_file.set(is_file)>{name}</button> }

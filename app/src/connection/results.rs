@@ -1,4 +1,4 @@
-//! The requests for saved pages and comparisons.
+//! The requests for saved pages, exports and comparisons.
 
 use gloo_net::http::Method;
 use loadline_shared::base::text::Invalid;
@@ -8,7 +8,7 @@ use loadline_shared::report::compare::Lineup;
 use loadline_view::edit::TypedQuestion;
 use loadline_view::protocol::Pairing;
 
-use super::Runner;
+use super::{Runner, accepted, request, unreachable};
 use crate::address::encoded;
 
 impl Runner {
@@ -33,6 +33,12 @@ impl Runner {
             ),
         )
         .await
+    }
+
+    /// The Parquet file of a run's requests.
+    pub async fn parquet(self, name: &str) -> Result<Vec<u8>, Invalid> {
+        let request = request(&self.token(), Method::GET, &format!("runs/{}/parquet", encoded(name)));
+        accepted(request.build()).await?.binary().await.map_err(|_| unreachable())
     }
 
     /// Some of a run's saved replies that failed their checks.

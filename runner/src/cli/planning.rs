@@ -102,15 +102,17 @@ fn missing_credentials(path: &Path, plan: &Plan) -> Option<String> {
 /// The argument of `sweep` and `run`.
 #[derive(Debug, Args)]
 pub struct Target {
-    /// The server's URL, such as localhost:8000, or sim for a built-in simulated server
-    target: Option<String>,
+    /// The server's URL, such as localhost:8000, or sim for a built-in simulated server. Several URLs are replicas, which
+    /// share the load
+    target: Vec<String>,
 }
 
 impl Target {
     /// Overrides the plan's URL. The URL is parsed here, since clap would quote a password in its error.
     pub fn apply(&self, plan: &mut PlanFile) -> Result<()> {
-        if let Some(url) = &self.target {
+        if let [url, others @ ..] = &self.target[..] {
             plan.target.url = Some(url.parse()?);
+            plan.target.other_replicas = others.iter().map(|url| url.parse()).collect::<Result<_, _>>()?;
         }
         Ok(())
     }

@@ -25,7 +25,8 @@ const EXAMPLES: &str = "\
 Examples:
   loadline report results/RUN --slo ttft=1s
   loadline report results/RUN --demand 300 --gpus 4 --cost-per-hour 12 --export html > sizing.html
-  loadline report results/RUN --export junit > junit.xml";
+  loadline report results/RUN --export junit > junit.xml
+  loadline report results/RUN --export parquet > requests.parquet";
 
 /// Show a saved run again, check it against other objectives, size a deployment from it, or export it
 ///
@@ -51,7 +52,7 @@ pub struct Report {
     /// Print the report as JSON, and nothing else on stdout
     #[arg(long)]
     json: bool,
-    /// Print the report as html, csv, markdown, junit or vllm. The vllm format holds one step; choose it with --step
+    /// Print the report as html, csv, markdown, junit, vllm or parquet. Parquet has a row for each request. The vllm format holds one step; choose it with --step
     #[arg(long, value_name = "FORMAT", conflicts_with = "json")]
     export: Option<Format>,
     #[command(flatten)]
@@ -74,10 +75,10 @@ impl Report {
         )?;
         typed.refuse_if(saved.is_batch(), &BUDGETS, "in a batch")?;
         typed.refuse_unused_all_steps(saved, self.json || self.export.is_some())?;
-        let has_only_steps = matches!(self.export, Some(Format::Csv | Format::Vllm));
+        let has_only_steps = matches!(self.export, Some(Format::Csv | Format::Vllm | Format::Parquet));
         typed.refuse_if(has_only_steps, &SIZING, "in this export, which has no sizing")?;
         typed.refuse_if(
-            self.export == Some(Format::Vllm),
+            matches!(self.export, Some(Format::Vllm | Format::Parquet)),
             &["price"],
             "in this export, which has no costs",
         )?;
@@ -115,6 +116,10 @@ impl Report {
             plan.classes.iter_mut().zip(saved.classes).for_each(|(class, saved)| class.slo = saved.slo);
             let run = Snapshot::new(plan, summary);
             let report = run.report_under(slo.as_ref());
+            if format == Format::Parquet {
+                store::write_parquet(&self.run, &run.summary, terminal::binary_output("requests.parquet")?)?;
+                return Ok(report.conclusion().into());
+            }
             let page = || page::saved(&run, slo.as_ref(), "", &report);
             if format == Format::Vllm && step.is_none() {
                 say_which_step(&report)?;

@@ -94,7 +94,9 @@ impl Listener for AttemptListener {
                 }
             }
             Milestone::Output { chunks, arrival, is_first } => {
-                counters.add_tokens(chunks.into());
+                if context.servers[0].api.generates() {
+                    counters.add_tokens(chunks.into());
+                }
                 if arrival.clock == Clock::Kernel {
                     idle_sleep.add_stamped(chunks);
                 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use loadline_shared::base::units::Time;
 use loadline_shared::load::schedule::{Completion, Start};
-use loadline_shared::log::record::Record;
+use loadline_shared::load::workload::{Part, Quantity};
+use loadline_shared::log::record::{Failure, Record};
 use tokio::sync::oneshot;
 
 use super::listener::AttemptListener;
@@ -24,6 +25,8 @@ pub struct RequestTask {
     traffic_state: Arc<TrafficState>,
     user: Option<u64>,
     label: RequestLabel,
+    /// The index of the replica that the request is sent to.
+    replica: usize,
     request: Request,
     /// How long the current attempt waited for its body to be rendered.
     waited_for_body: Duration,
@@ -59,8 +62,10 @@ impl RequestTask {
             conversation: conversation.index,
             request: id,
         };
-        let exchange = new_exchange(&thread_state);
+        let replica = conversation.replica(thread_state.context.servers.len());
+        let exchange = new_exchange(&thread_state, replica);
         Self {
+            replica,
             thread_state,
             low_priority,
             traffic_state,
@@ -107,19 +112,25 @@ impl RequestTask {
         let Admission { permit, waited_for_body } = traffic_state.waiting.admit(&mut self.request).await?;
         self.waited_for_body = waited_for_body;
         let (request, context) = (self.request.ready()?, &thread_state.context);
+        if let Some(fault) = &request.fault {
+            self.exchange.fail(Failure::clone(fault));
+            return self.finish_attempt();
+        }
+        let (replica, server) = (self.replica, &context.servers[self.replica]);
         if request.conversation.needs_reply()
             || request.expectation.is_some()
             || context.reply_tokenizer.is_some()
         {
-            self.exchange.keep_text(&context.server);
+            self.exchange.keep_text(server);
         }
         let (body, low_priority) = (request.body.clone(), Some(&*self.low_priority));
-        let leaving = request.conversation.part().leaving;
+        let Part { leaving, quantity, .. } = request.conversation.part();
+        self.exchange.expect_items(quantity.and_then(Quantity::items));
         let _stream = thread_state.streams.clone();
         // The future is boxed, or every waiting request would reserve memory for a whole exchange.
         let used = Box::pin(self.exchange.run(
-            &thread_state.context.server,
-            &thread_state.pool,
+            server,
+            &thread_state.pools[replica],
             body,
             self.label,
             leaving,
@@ -129,7 +140,7 @@ impl RequestTask {
         let next = self.finish_attempt();
         drop(permit);
         if let Some(used) = used {
-            tokio::task::spawn_local(async move { thread_state.pool.give_back(used).await });
+            tokio::task::spawn_local(async move { thread_state.pools[replica].give_back(used).await });
         }
         next
     }
@@ -143,12 +154,13 @@ impl RequestTask {
         record.lag += std::mem::take(&mut self.waited_for_body);
         self.thread_state.counters.add_tokens(record.uncounted_tokens());
         let context = &self.thread_state.context;
+        record.replica.clone_from(&context.servers[self.replica].replica);
         context.limiter.settle(&record);
         if let Some(next) =
             self.traffic_state.retries.schedule(&mut record, self.request.as_ref(), &context.limiter)
         {
             let at = record.ended + record.retry_in.unwrap_or_default();
-            (self.record, self.exchange) = (Some(next), new_exchange(&self.thread_state));
+            (self.record, self.exchange) = (Some(next), new_exchange(&self.thread_state, self.replica));
             let _ =
                 self.thread_state.records.send(EndedAttempt { record, transcript: None, expectation: None });
             return Some(Next::Retry(at));
@@ -168,9 +180,9 @@ impl RequestTask {
     }
 }
 
-fn new_exchange(thread_state: &Rc<ThreadState>) -> Exchange<AttemptListener> {
+fn new_exchange(thread_state: &Rc<ThreadState>, replica: usize) -> Exchange<AttemptListener> {
     let context = &thread_state.context;
-    Exchange::new(&context.server, context.clock, AttemptListener::new(thread_state.clone()))
+    Exchange::new(&context.servers[replica], context.clock, AttemptListener::new(thread_state.clone()))
 }
 
 impl Drop for RequestTask {

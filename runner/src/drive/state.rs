@@ -25,7 +25,8 @@ use crate::os::clock::RunClock;
 /// What all the threads of a run share.
 pub struct Context {
     pub plan: Plan,
-    pub server: Server,
+    /// The server, or each of its replicas.
+    pub servers: Vec<Server>,
     /// Enforces the limits on requests and tokens.
     pub limiter: Arc<Limiter>,
     pub sources: PromptSources,
@@ -61,7 +62,8 @@ pub struct ThreadState {
     pub context: Arc<Context>,
     pub counters: Arc<ThreadCounters>,
     pub records: mpsc::Sender<EndedAttempt>,
-    pub pool: Pool,
+    /// The idle connections to each replica.
+    pub pools: Vec<Pool>,
     pub heartbeat: Heartbeat,
     pub idle_sleep: Arc<IdleSleep>,
     /// Each request that is being sent or read holds a clone, so the reference count gives the number of open streams.

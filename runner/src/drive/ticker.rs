@@ -6,6 +6,7 @@ use loadline_shared::log::event::{Cause, Event};
 use loadline_shared::log::job::Loss;
 use loadline_shared::log::record::Record;
 
+use crate::exporter::Exporter;
 use crate::os::clock::{RunClock, WallClockStart, since_epoch};
 use crate::os::signal::Interrupts;
 use crate::store::RunWriter;
@@ -55,6 +56,7 @@ pub struct Ticker {
     pub wall_clock_start: WallClockStart,
     pub interrupts: Interrupts,
     pub progress: Option<Box<dyn TickObserver>>,
+    pub exporter: Option<Exporter>,
     /// The totals of the senders that came before the current one, as in a batch of several engines.
     pub earlier: Counters,
 }
@@ -100,6 +102,9 @@ impl Ticker {
         if let Some(progress) = &mut self.progress {
             progress.update(self.clock.now(), &self.conductor, &ended);
         }
+        if let Some(exporter) = &self.exporter {
+            exporter.update(self.conductor.progress(self.clock.now()), &ended);
+        }
         self.folder.append(self.wall_clock_start.jump(since_epoch(), self.clock.now()).as_slice(), &[]);
         self.folder.append(&self.conductor.take_events(), &ended);
     }
@@ -119,10 +124,10 @@ impl Ticker {
     }
 
     /// Writes the last records and the end of the run.
-    pub fn finish(mut self, mut ended: Vec<Record>) -> (Conductor, RunWriter) {
+    pub fn finish(&mut self, mut ended: Vec<Record>) {
         self.conductor.finish(self.clock.now(), &mut ended);
         self.folder.append(&self.conductor.take_events(), &ended);
-        self.progress.into_iter().for_each(TickObserver::finish);
-        (self.conductor, self.folder)
+        self.exporter.iter().for_each(|exporter| exporter.update(None, &ended));
+        self.progress.take().into_iter().for_each(TickObserver::finish);
     }
 }

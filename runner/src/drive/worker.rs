@@ -60,10 +60,10 @@ impl Worker {
         };
         let thread = thread::Builder::new().name("load".into()).spawn(move || {
             let thread_state = ThreadState {
+                pools: context.servers.iter().map(|_| Pool::default()).collect(),
                 context,
                 counters: shared_counters,
                 records,
-                pool: Pool::default(),
                 heartbeat: Heartbeat::new(),
                 idle_sleep,
                 streams: Rc::default(),

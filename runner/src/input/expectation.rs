@@ -52,6 +52,8 @@ impl Answer {
 /// What is known of a request whose reply will be checked.
 pub struct Expectation {
     pub answer: Option<Answer>,
+    /// The words in the audio that is transcribed, if they are known.
+    pub spoken: Option<String>,
     /// The request's own settings, which may include a schema or tools.
     pub settings: Map<String, Value>,
     /// The digest of a prompt at temperature 0 that another run may send too.

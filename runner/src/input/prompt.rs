@@ -5,6 +5,7 @@ mod carried_reply;
 mod checking;
 mod image;
 mod overlap;
+mod sound;
 mod sources;
 mod vocabulary;
 
@@ -15,13 +16,17 @@ use bytes::Bytes;
 use loadline_shared::base::draw::{Key, Purpose};
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
-use loadline_shared::load::workload::{Conversation, History, Origin, SALT_WORDS, Script, Trace};
+use loadline_shared::load::workload::{
+    Conversation, History, Origin, Prefix, Quantity, SALT_WORDS, Script, Trace,
+};
 use loadline_shared::log::check::RequestKind;
-use loadline_shared::plan::endpoint::Api;
+use loadline_shared::log::record::{ErrorKind, Failure};
+use loadline_shared::plan::endpoint::{Api, ApiInput};
 use loadline_shared::plan::{Class, Plan, Salt};
-use loadline_wire::prompt::{self, Prompt};
+use loadline_wire::prompt::{self, Medium, Prompt};
 use loadline_wire::{BodyShape, tools};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub use self::carried_reply::CarriedReply;
 use self::checking::Checking;
@@ -75,6 +80,8 @@ impl From<Conversation> for Draft {
 pub struct RenderedRequest {
     pub conversation: Conversation,
     pub body: Bytes,
+    /// Why the request cannot be sent, if a file of its dataset could not be read.
+    pub fault: Option<Box<Failure>>,
     /// What the reply is checked against, if it is checked.
     pub expectation: Option<Arc<Expectation>>,
     replies: Vec<Arc<CarriedReply>>,
@@ -107,8 +114,7 @@ pub struct Renderer {
     blocks: Key,
     classes: Vec<ClassBodies>,
     checking: Checking,
-    /// Whether the API caches only the parts of a prompt that are marked.
-    needs_shared_ends: bool,
+    api: Api,
 }
 
 /// A class, and the bodies of its requests.
@@ -141,7 +147,7 @@ impl Renderer {
             reference_salt: traffic.salt(Key::new(plan.seed)),
             blocks: Key::new(plan.seed).with(traffic.number.into()),
             classes: plan.classes.iter().map(bodies).collect(),
-            needs_shared_ends: plan.api() == Api::Messages,
+            api: plan.api(),
         })
     }
 
@@ -154,7 +160,9 @@ impl Renderer {
                 renderer.classes[conversation.class].usual.settings(&of_row)
             };
             conversation.is_reference = renderer.checking.is_reference(&conversation, settings);
-            renderer.count_first_turn(&mut conversation, &mut sent);
+            if !renderer.api.takes_audio() {
+                renderer.count_first_turn(&mut conversation, &mut sent);
+            }
             conversation.into()
         })
     }
@@ -255,34 +263,87 @@ impl Renderer {
         }
     }
 
-    /// The messages of a turn that repeats no earlier one.
+    /// The prompt of a turn that repeats no earlier one.
     fn first_prompt(&self, conversation: &Conversation) -> Prompt {
-        let (vocabulary, Conversation { key, pass, prefix, .. }) = (&self.sources.vocabulary, conversation);
-        let mut words: Vec<u32> = prefix
-            .iter()
-            .flat_map(|prefix| {
-                draws(*key, Purpose::Prefix, !prefix.number).take(vocabulary.words_in(prefix.tokens))
-            })
-            .collect();
+        if self.api.takes_audio() {
+            self.sources.prompt(conversation).unwrap_or_else(|| self.synthetic_audio(conversation))
+        } else if self.script.gathers_texts(conversation.class) {
+            self.gathered_texts(conversation)
+        } else {
+            self.first_messages(conversation)
+        }
+    }
+
+    fn synthetic_audio(&self, conversation: &Conversation) -> Prompt {
+        let length = conversation.part().quantity.and_then(Quantity::audio).unwrap_or_default();
+        let rng = self.media_key(conversation).rng(Purpose::Audio, 0);
+        Prompt { upload: Some(sound::sound(length, rng)), ..Prompt::default() }
+    }
+
+    /// A list of texts, each of which is synthetic or a row of the dataset. A server takes each text by itself, so each
+    /// has the shared prefix and a salt. Documents need no salt, because they follow their query.
+    fn gathered_texts(&self, conversation: &Conversation) -> Prompt {
+        let (vocabulary, &Conversation { class, index, key, .. }) = (&self.sources.vocabulary, conversation);
+        let (part, has_query) = (conversation.part(), self.api.has_query());
+        let texts = part.quantity.and_then(Quantity::items).unwrap_or(1) + u32::from(has_query);
+        let mut unique_words = draws(key, Purpose::Text, index);
+        let text = |(nth, length): (u64, u32)| {
+            let (mut words, is_salted) = (self.prefix_words(conversation), nth == 0 || !has_query);
+            let Origin::Rows { place } = part.origin else {
+                words.extend(unique_words.by_ref().take(vocabulary.words_in(length)));
+                if is_salted {
+                    self.add_salt(&mut words, conversation, 0);
+                }
+                return prompt::message("user", vocabulary.spell(words.into_iter()));
+            };
+            let mut row = self.sources.datasets[class].prompt(self.script.row(class, place + nth), 0);
+            if is_salted {
+                self.add_salt_before_row(&mut words, conversation, self.script.pass_of(class, place + nth));
+                self.put_in_front(&words, &mut row.messages[0]);
+            }
+            row.messages.swap_remove(0)
+        };
+        let messages = (0..texts.into()).zip(self.script.text_lengths(class, index)).map(text).collect();
+        Prompt { messages, ..Prompt::default() }
+    }
+
+    /// The words of the conversation's shared prefix, if it has one.
+    fn prefix_words(&self, Conversation { key, prefix, .. }: &Conversation) -> Vec<u32> {
+        let words = |prefix: &Prefix| {
+            draws(*key, Purpose::Prefix, !prefix.number).take(self.sources.vocabulary.words_in(prefix.tokens))
+        };
+        prefix.iter().flat_map(words).collect()
+    }
+
+    /// A dataset's row is sent unchanged, so its salt goes in front of it and changes with each `pass` through the
+    /// file. The salt of the shared prefix in `words` stays the same.
+    fn add_salt_before_row(&self, words: &mut Vec<u32>, conversation: &Conversation, pass: u64) {
+        self.add_salt(words, conversation, 0);
+        words.extend(self.salt_words(conversation, pass));
+    }
+
+    fn put_in_front(&self, words: &[u32], message: &mut Value) {
+        if !words.is_empty() {
+            prompt::prepend(message, &(self.sources.vocabulary.spell(words.iter().copied()) + "\n\n"));
+        }
+    }
+
+    fn first_messages(&self, conversation: &Conversation) -> Prompt {
+        let (pass, mut words) = (conversation.pass, self.prefix_words(conversation));
         let shared = words.len();
         let recorded = self.sources.prompt(conversation);
         let has_own_text = recorded.is_some();
         let mut request_prompt = if let Some(mut request_prompt) = recorded {
-            // A dataset's row is sent unchanged, so its salt goes in front of it and changes with each pass through
-            // the file. The salt of a shared prefix stays the same.
-            self.add_salt(&mut words, conversation, 0);
-            words.extend(self.salt_words(conversation, *pass));
+            self.add_salt_before_row(&mut words, conversation, pass);
             request_prompt.cache_marks.shared_ends = self.shared_ends(&words, shared, conversation);
-            if !words.is_empty() {
-                prompt::prepend(
-                    &mut request_prompt.messages[0],
-                    &(vocabulary.spell(words.into_iter()) + "\n\n"),
-                );
-            }
+            let texts = if self.api.input() == ApiInput::Texts { request_prompt.messages.len() } else { 1 };
+            request_prompt.messages[..texts]
+                .iter_mut()
+                .for_each(|message| self.put_in_front(&words, message));
             request_prompt
         } else {
             words.extend(self.synthetic_words(conversation));
-            self.add_salt(&mut words, conversation, *pass);
+            self.add_salt(&mut words, conversation, pass);
             let mut request_prompt = self.synthetic_prompt(&words, shared, conversation);
             request_prompt.cache_marks.shared_ends = self.shared_ends(&words, shared, conversation);
             request_prompt
@@ -301,7 +362,8 @@ impl Renderer {
         let in_blocks = self.blocks(conversation).len() * vocabulary.words_in(self.block_tokens());
         let within_blocks = (WORDS_IN_CACHE_BLOCK..=in_blocks.min(words.len())).step_by(WORDS_IN_CACHE_BLOCK);
         let ends = within_blocks.chain((prefix_words > 0).then_some(prefix_words));
-        if self.needs_shared_ends { vocabulary.byte_offsets(words, ends) } else { Vec::new() }
+        // Only the Messages API needs to be told what to cache.
+        if self.api == Api::Messages { vocabulary.byte_offsets(words, ends) } else { Vec::new() }
     }
 
     /// The message that has `words`, of which the first `shared` are a shared prefix.
@@ -363,19 +425,25 @@ impl Renderer {
         shared.chain(unique).take(vocabulary.words_in(part.new.input_tokens))
     }
 
-    /// Attaches the images of the current turn to the last user message.
-    fn add_images(&self, request_prompt: &mut Prompt, conversation: &Conversation) {
-        let class = &self.classes[conversation.class].class;
-        // Images are salted too, because servers keep them in a separate cache that the text's salt would not defeat.
-        let key = self
-            .salt_of(conversation)
+    /// The key of a turn's synthetic images or audio. They are salted too, because servers keep them in a separate cache
+    /// that the text's salt would not defeat.
+    fn media_key(&self, conversation: &Conversation) -> Key {
+        self.salt_of(conversation)
             .unwrap_or(conversation.key)
             .with(conversation.index)
-            .with(conversation.turn.into());
+            .with(conversation.turn.into())
+    }
+
+    /// Attaches the images of the current turn to the last user message.
+    fn add_images(&self, request_prompt: &mut Prompt, conversation: &Conversation) {
+        let (class, key) = (&self.classes[conversation.class].class, self.media_key(conversation));
         if let Some(last) = request_prompt.messages.iter_mut().rfind(|message| message["role"] == "user") {
             for nth in 0..class.image_count() {
                 let rng = key.rng(Purpose::Image, nth.into());
-                prompt::attach(last, image::image(class.image_size.unwrap_or_default(), rng));
+                prompt::attach(
+                    last,
+                    Medium::Image.part_at(image::image(class.image_size.unwrap_or_default(), rng)),
+                );
             }
         }
     }
@@ -397,13 +465,17 @@ impl Renderer {
             self.checking.expectation(&conversation, &request_prompt, shape, &self.sources).map(Arc::new);
         let kept = (conversation.turns_left() > 0 && class.image_count() > 0)
             .then(|| Arc::new(request_prompt.clone()));
-        // Boxing frees the string's spare capacity.
-        let body = shape
-            .render(request_prompt, conversation.asked.output_tokens)
-            .into_bytes()
-            .into_boxed_slice()
-            .into();
-        RenderedRequest { conversation, body, expectation, replies, request_prompt: kept }
+        let loaded =
+            self.sources.datasets[conversation.class].load_media(&mut request_prompt, self.api.takes_audio());
+        let fault = loaded.err().map(|error| {
+            Box::new(Failure::new(
+                ErrorKind::Client,
+                format!("a file of the dataset can no longer be read: {error}"),
+            ))
+        });
+        // Boxing frees the spare capacity.
+        let body = shape.render(request_prompt, conversation.asked.output_tokens).into_boxed_slice().into();
+        RenderedRequest { conversation, body, fault, expectation, replies, request_prompt: kept }
     }
 }
 

@@ -5,20 +5,30 @@
 
 mod agents;
 mod answer;
+mod audio;
 mod blocks;
+mod caught;
 mod choices;
 mod code_fence;
 mod contents;
 mod dataset;
 mod demand;
+mod hub;
 mod json;
+mod lists;
+mod media;
+mod media_parts;
 mod messages;
 mod notes;
 mod number;
 mod parquet;
+mod portions;
+mod recordings;
 mod row;
 mod settings;
 mod shape;
+mod spool;
+mod stored;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -27,20 +37,28 @@ mod times;
 mod tool_messages;
 mod trace;
 
+use std::io::Read;
 use std::path::Path;
 
+use bytes::Bytes;
 use loadline_shared::base::text::Invalid;
+use tempfile::SpooledData;
 
 use self::contents::Contents;
-pub use self::dataset::{Dataset, read as read_dataset};
+pub use self::dataset::read as read_dataset;
 pub use self::demand::read as read_demand;
+pub use self::hub::Repository;
 use self::notes::Notes;
+use self::portions::Portions;
 use self::row::{Position, Row};
+pub use self::stored::Dataset;
 use self::table::{HeaderRules, Table};
 pub use self::trace::{TraceTexts, read as read_trace};
-use crate::os::text_file::{self, Lines};
+use crate::os::text_file;
 
 const MAX_ROW_BYTES: usize = 32 << 20;
+/// A text file is read in portions of this size. The first shows the file's format.
+const PORTION_BYTES: usize = 8 << 20;
 /// The limit on the lines of a text file, and on the rows of a Parquet file.
 const MAX_LINES: u64 = 50_000_000;
 const SAVE_AS: &str = "Save it as Parquet, or in UTF-8 as JSON Lines, JSON, CSV, TSV or plain text";
@@ -77,45 +95,63 @@ fn add_each_row(path: &str, header: &HeaderRules<'_>, notes: &mut Notes, take: R
         let position = row.position;
         take(row, notes).map_err(|invalid| invalid.at(position))
     };
-    match contents::read(Path::new(path))? {
-        Contents::Parquet(bytes) => parquet::each_row(bytes, notes, &mut take),
-        Contents::Text(bytes) => {
-            let text = text_file::decoded(&bytes, SAVE_AS)?;
-            each_row_of_text(&text, &extension(path), header, notes, &mut take)
+    let Contents { bytes, is_parquet } = contents::read(Path::new(path))?;
+    let reader: Box<dyn Read> = match bytes {
+        SpooledData::InMemory(bytes) if is_parquet => {
+            return parquet::each_row(Bytes::from(bytes.into_inner()), notes, &mut take);
         }
-    }
+        SpooledData::OnDisk(file) if is_parquet => return parquet::each_row(file, notes, &mut take),
+        SpooledData::InMemory(bytes) => Box::new(bytes),
+        SpooledData::OnDisk(file) => Box::new(file),
+    };
+    each_row_of_text(Portions::new(reader, PORTION_BYTES)?, &extension(path), header, notes, &mut take)
 }
 
-/// Detects the format of a text, and passes each row to `take`. A line of plain text is a row with only a `prompt`.
+/// Detects the format of a text by its first portion, and passes each row to `take`. A line of plain text is a row with
+/// only a `prompt`.
 fn each_row_of_text(
-    text: &str,
+    mut portions: Portions,
     extension: &str,
     header: &HeaderRules<'_>,
     notes: &mut Notes,
     take: RowHandler<'_>,
 ) -> Result<()> {
-    refuse_failed_download(text, extension)?;
+    refuse_failed_download(portions.text(), extension)?;
     let is_json = |format: &str| matches!(format, "json" | "jsonl" | "ndjson");
     let is_table = |format: &str| matches!(format, "csv" | "tsv");
     let may_have_prose =
         is_json(extension) || is_table(extension) || extension == "md" || !header.allows_plain_text;
-    let fenced = code_fence::find(text, may_have_prose, notes);
-    let (text, language) = fenced.as_ref().map_or((text, ""), |fenced| (&fenced.text, &fenced.language));
-    let must_be_table = is_table(extension) || is_table(language) || !header.allows_plain_text;
-    if text.trim().is_empty() {
+    let mut language = String::new();
+    if let Some(fenced) =
+        portions.is_last().then(|| code_fence::find(portions.text(), may_have_prose, notes)).flatten()
+    {
+        (portions, language) = (Portions::of_whole(fenced.text), fenced.language);
+    }
+    let must_be_table = is_table(extension) || is_table(&language) || !header.allows_plain_text;
+    if portions.is_last() && portions.text().trim().is_empty() {
         Err(Invalid::new("it is empty", "Check that it is the right file"))
-    } else if is_json(extension) || is_json(language) || json::looks_like_json(text) {
-        json::each_row(text, notes, take)
-    } else if let Some(table) = Table::find(text, header, must_be_table)? {
-        table.each_row(notes, take)
+    } else if is_json(extension) || is_json(&language) || json::looks_like_json(portions.text()) {
+        json::each_row(portions, notes, take)
+    } else if let Some(table) = Table::find(portions.text(), header, must_be_table)? {
+        table.each_row(portions, notes, take)
     } else {
-        let mut lines = Lines::new(text);
+        each_line(portions, notes, take)
+    }
+}
+
+fn each_line(mut portions: Portions, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
+    loop {
+        let text = portions.whole_lines();
+        let mut lines = portions.lines(text);
         for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
             let position = Position::Line(lines.of(line));
             check_size(line.len(), position)?;
             take(Row::of(position, line.into())?, notes)?;
         }
-        Ok(())
+        if portions.is_last() {
+            return Ok(());
+        }
+        portions.advance(text.len())?;
     }
 }
 

@@ -9,6 +9,7 @@ use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::Address;
+use loadline_wire::multipart;
 
 use crate::error::Result;
 use crate::input::prompt::{PromptSources, RenderedRequest, Renderer, RunSalt};
@@ -53,7 +54,7 @@ pub fn bodies(plan: &Plan, sim_model: &str, observer: &dyn Observer) -> Result<i
     let is_admitted = move |request: &RenderedRequest| {
         limiter.admit(request.conversation.asked, request.conversation.turn).is_ok()
     };
-    let line = |request: RenderedRequest| escape_bidi(&String::from_utf8_lossy(&request.body)).into_owned();
+    let line = |request: RenderedRequest| escape_bidi(&multipart::as_json(&request.body)).into_owned();
     Ok(bodies.into_iter().flatten().take_while(is_admitted).map(line))
 }
 

@@ -26,8 +26,8 @@ pub enum Milestone<'a> {
     Connected { handshake_wait: Duration },
     /// The status line and the headers of the reply have arrived.
     Head(&'a HeaderMap),
-    /// Chunks with output were read. `is_first` is true if they include the first token, or the first token of the
-    /// answer after any reasoning.
+    /// Chunks with output, or the first audio, were read. `is_first` is true if they include the first output, or the
+    /// first token of the answer after any reasoning.
     Output { chunks: u32, arrival: Arrival, is_first: bool },
 }
 
@@ -68,7 +68,7 @@ impl<L: Listener> BodyReader<L> {
         let first_part = {
             let mut read = pin!(connection.read(|bytes, arrival| this.borrow_mut().feed(bytes, arrival)));
             poll_fn(|cx| match (read.as_mut().poll(cx), low_priority) {
-                (Poll::Pending, Some(queue)) if this.borrow().reply.timing.chunks() > 0 => {
+                (Poll::Pending, Some(queue)) if this.borrow().reply.timing.has_begun() => {
                     Poll::Ready(ControlFlow::Continue(queue))
                 }
                 (polled, _) => polled.map(ControlFlow::Break),
@@ -91,12 +91,10 @@ impl<L: Listener> BodyReader<L> {
         let Self { reply, listener, clock } = self;
         let (chunks_before, milestones) = (reply.timing.chunks(), reply.timing.milestones());
         let fed = reply.feed(bytes, clock.time_of(arrival.at));
-        if let chunks @ 1.. = reply.timing.chunks() - chunks_before {
-            listener.reached(Milestone::Output {
-                chunks,
-                arrival,
-                is_first: reply.timing.milestones() > milestones,
-            });
+        let (chunks, is_first) =
+            (reply.timing.chunks() - chunks_before, reply.timing.milestones() > milestones);
+        if chunks > 0 || is_first {
+            listener.reached(Milestone::Output { chunks, arrival, is_first });
         }
         if fed.is_err() || reply.is_done() { Flow::Break(fed) } else { Flow::Continue(()) }
     }

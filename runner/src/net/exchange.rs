@@ -36,6 +36,8 @@ pub struct Exchange<L> {
     socket: Option<Socket>,
     reader: Rc<RefCell<BodyReader<L>>>,
     id: Option<RequestId>,
+    /// The number of texts that the reply must have a vector or a score for.
+    items: Option<u32>,
     /// The reply's headers that the plan asks to record.
     recorded_headers: BTreeMap<String, String>,
     /// Whether the request lost a keep-alive race, and was sent again on a new connection.
@@ -52,6 +54,7 @@ impl<L: Listener> Exchange<L> {
             socket: None,
             reader: Rc::new(RefCell::new(BodyReader { reply: Reply::new(server.api), listener, clock })),
             id: server.sends_ids.then(RequestId::new),
+            items: None,
             recorded_headers: BTreeMap::new(),
             was_resent: false,
             used: None,
@@ -70,6 +73,16 @@ impl<L: Listener> Exchange<L> {
     /// Keeps the text of the reply, for [`transcript`](Self::transcript).
     pub fn keep_text(&mut self, server: &Server) {
         self.reply().transcript = Some(Transcript::new(server.api));
+    }
+
+    /// Makes the attempt fail unless its reply has a vector or a score for so many texts.
+    pub fn expect_items(&mut self, items: Option<u32>) {
+        self.items = items;
+    }
+
+    /// Ends the attempt with a `failure` before anything is sent.
+    pub fn fail(&mut self, failure: Failure) {
+        self.ending = Some((Arrival::now(), Ending::Failed(failure)));
     }
 
     /// Takes the text of the reply, if [`keep_text`](Self::keep_text) was called.
@@ -106,7 +119,7 @@ impl<L: Listener> Exchange<L> {
         label: RequestLabel,
         low_priority: Option<&LowPriorityQueue>,
     ) -> Option<UsedConnection> {
-        self.reply().bounds = Bounds::of_request(body.clone());
+        self.reply().bounds = Bounds::of_request(body.clone()).with_items(self.items);
         let result_in_time = {
             let mut exchanging = pin!(self.send_and_read(server, pool, body.clone(), label, low_priority));
             match (timeout(server.timeout, &mut exchanging).await, low_priority) {
@@ -247,7 +260,7 @@ async fn hang_up<L>(
         if let Some(queue) = low_priority {
             queue.yield_to_readers().await;
         }
-        if reason == HangUp::Cancel || reader.borrow().reply.timing.chunks() == 0 {
+        if reason == HangUp::Cancel || !reader.borrow().reply.timing.has_begun() {
             return reason;
         }
     }

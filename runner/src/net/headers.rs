@@ -8,6 +8,7 @@ use http::header::{CONTENT_LENGTH, HeaderMap, HeaderName, HeaderValue, TRANSFER_
 use loadline_shared::load::step::Traffic;
 use loadline_shared::plan::endpoint::{Api, Endpoint, Vendor};
 use loadline_shared::plan::{Class, Plan};
+use loadline_wire::multipart;
 
 use crate::error::{Error, Result};
 
@@ -47,7 +48,10 @@ impl Headers {
         let defaults = [
             ("host", endpoint.authority()),
             ("user-agent", concat!("loadline/", env!("CARGO_PKG_VERSION"))),
-            ("content-type", "application/json"),
+            (
+                "content-type",
+                if plan.api().takes_audio() { multipart::CONTENT_TYPE } else { "application/json" },
+            ),
             ("accept", "*/*"),
             // A server that compresses its reply would buffer tokens.
             ("accept-encoding", "identity"),

@@ -56,20 +56,26 @@ enum ScrapeError {
 }
 
 impl Scraper {
-    /// Starts scraping. `plan` includes its secrets, which are sent only to the target's own scheme, host and port.
+    /// Starts scraping. `plan` includes its secrets, which are sent only to a replica's own scheme, host and port.
     pub fn start(
         plan: &Plan,
         target: &Endpoint,
         api_key: Option<&str>,
         clock: RunClock,
     ) -> std::io::Result<Self> {
-        let on_target = |url: Url, is_named: bool| {
-            let (plan, endpoint, api_key) = (plan.clone(), target.clone(), api_key.map(Into::into));
-            Source { number: 0, plan, endpoint, url, api_key, is_named }
+        let replicas = || [target].into_iter().chain(plan.target.other_endpoints());
+        let on_replica = |(replica, number): (&Endpoint, u32)| {
+            let (plan, endpoint, api_key) = (plan.clone(), replica.clone(), api_key.map(Into::into));
+            Source { number, plan, endpoint, url: replica.metrics_url(), api_key, is_named: false }
         };
         let named = plan.target.metrics_urls().iter().zip(0..).map(|(named, number)| {
-            let source = Source { number, ..on_target(named.url(), true) };
-            if source.url.origin() == target.models_url().origin() && named.0.login().is_none() {
+            let replica = replicas().find(|replica| replica.models_url().origin() == named.url().origin());
+            let source = Source {
+                url: named.url(),
+                is_named: true,
+                ..on_replica((replica.unwrap_or(target), number))
+            };
+            if replica.is_some() && named.0.login().is_none() {
                 return source;
             }
             let mut without_credentials = Plan::default();
@@ -79,7 +85,7 @@ impl Scraper {
         });
         let mut sources: Vec<Source> = named.collect();
         if sources.is_empty() && plan.target.metrics {
-            sources.push(on_target(target.metrics_url(), false));
+            sources.extend(replicas().zip(0..).map(on_replica));
         }
         let (sender, events) = mpsc::channel();
         let (stop, stopped) = oneshot::channel();

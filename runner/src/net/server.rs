@@ -32,8 +32,10 @@ pub(super) const MAX_PAGE_BYTES: usize = 16 << 20;
 /// Everything that is needed to make a request to the server under test.
 #[derive(Debug)]
 pub struct Server {
+    /// The server's name among several replicas.
+    pub replica: Option<String>,
     pub(super) route: Route,
-    pub(super) api: Api,
+    pub api: Api,
     pub(super) timeout: Duration,
     pub(super) models_uri: Uri,
     pub(super) sends_ids: bool,
@@ -82,6 +84,7 @@ impl Server {
         let requests_uri = request_uri(&origin, &url)?;
         let models_uri = request_uri(&origin, &endpoint.models_url())?;
         Ok(Self {
+            replica: None,
             route,
             api,
             timeout: plan.target.timeout.0,
@@ -93,6 +96,23 @@ impl Server {
             headers,
             secrets,
         })
+    }
+
+    /// The server at `endpoint`, and then each of the plan's other replicas. An error names its replica.
+    pub async fn replicas(
+        plan: &Plan,
+        endpoint: &Endpoint,
+        api_key: Option<&str>,
+    ) -> Result<Vec<Self>, SetupError> {
+        let (mut names, mut servers) = (plan.target.replica_names().into_iter(), Vec::new());
+        for endpoint in [endpoint].into_iter().chain(plan.target.other_endpoints()) {
+            let replica = names.next();
+            let server = Self::new(plan, endpoint, api_key)
+                .await
+                .map_err(|error| error.in_replica(replica.as_deref()))?;
+            servers.push(Self { replica, ..server });
+        }
+        Ok(servers)
     }
 
     /// Sentences about the route that the user should see before the run.

@@ -24,6 +24,14 @@ pub enum SetupErrorKind {
 }
 
 impl SetupError {
+    /// Names the `replica` that the error is about, if the run has several.
+    pub fn in_replica(self, replica: Option<&str>) -> Self {
+        match replica {
+            Some(name) => Self { error: self.error.at(format_args!("replica {name}")), ..self },
+            None => self,
+        }
+    }
+
     /// Classifies a failed request, and chooses its remedy. `cause` should include the failure's message.
     pub fn new(cause: String, failure: &Failure) -> Self {
         let kind = match (failure.kind, failure.status) {

@@ -38,10 +38,15 @@ pub fn refuse_lfs_pointer(text: &str) -> Result<(), Invalid> {
 
 /// Decodes `bytes` as text, and refuses binary data. UTF-8 is not copied.
 pub fn decoded<'a>(bytes: &'a [u8], remedy: &str) -> Result<Cow<'a, str>, Invalid> {
+    decoded_from(bytes, 1, remedy)
+}
+
+/// Like [`decoded`], for the part of a file that begins on the line `first_line`.
+pub fn decoded_from<'a>(bytes: &'a [u8], first_line: u64, remedy: &str) -> Result<Cow<'a, str>, Invalid> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     match if is_damaged { text.find(char::REPLACEMENT_CHARACTER) } else { text.find('\0') } {
         Some(at) => Err(Invalid::new(plan::not_unicode().cause, remedy)
-            .at(format_args!("line {}", Lines::new(&text).at(at)))),
+            .at(format_args!("line {}", Lines::from_line(&text, first_line).at(at)))),
         None => Ok(text),
     }
 }
@@ -55,7 +60,12 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text: text.as_bytes(), offset: 0, line: 1 }
+        Self::from_line(text, 1)
+    }
+
+    /// The lines of a part of a file, whose first line has the number `line`.
+    pub fn from_line(text: &'a str, line: u64) -> Self {
+        Self { text: text.as_bytes(), offset: 0, line }
     }
 
     /// The line number at `offset`, which must not be before the previous one.

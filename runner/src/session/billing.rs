@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use loadline_shared::analysis::warning::setup::rate_limit;
 use loadline_shared::control::spending::Spending;
 use loadline_shared::load::billing::{self, Evidence};
@@ -30,12 +31,14 @@ pub async fn evidence(
     if plan.target.url == Some(Address::Sim) {
         return Evidence { is_private_engine: true, ..Evidence::default() };
     }
-    let provider = billing::provider_at(endpoint).or(server_info.provider());
+    let replicas = || [endpoint].into_iter().chain(plan.target.other_endpoints());
+    let provider = replicas().find_map(billing::provider_at).or(server_info.provider());
+    let are_private = async || !join_all(replicas().map(is_private)).await.contains(&false);
     Evidence {
         provider,
         sends_rate_limits: server_info.sends_rate_limits(),
         is_given_a_key: api_key.is_some() || plan.sends_a_credential(),
-        is_private_engine: provider.is_none() && server_info.is_engine() && is_private(endpoint).await,
+        is_private_engine: provider.is_none() && server_info.is_engine() && are_private().await,
     }
 }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::Span;
@@ -39,7 +40,7 @@ pub trait Observer: Send + Sync {
     fn run_started(&self, folder: &Path) -> io::Result<Option<Box<dyn TickObserver>>>;
 }
 
-/// Something that the user should know before the load starts.
+/// Something that the user should know before the load starts, or while the run waits.
 pub enum Notice<'a> {
     /// The server is not ready, for the reason `cause`, and is tried again for up to `wait`.
     WaitingForServer { wait: Span, cause: &'a str },
@@ -53,6 +54,8 @@ pub enum Notice<'a> {
     Warning(&'a WarningText),
     /// A sentence about the route to the server, what the server accepts, or what it may charge.
     ServerNote(&'a str),
+    /// The run is over, and waits up to this long for Prometheus to fetch its last counts.
+    WaitingForScrape(Duration),
     /// A dry run does not ask the server for its model, so the bodies hold a placeholder.
     DryRunPlaceholderModel,
     /// The number of requests depends on the server, so a dry run shows only this many of each step.

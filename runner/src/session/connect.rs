@@ -83,10 +83,12 @@ impl Connector<'_> {
         let mut server_info = ServerInfo::default();
 
         // 1. Open a route to the server, and choose the model.
-        let server = Server::new(&plan, self.endpoint, self.api_key).await?;
-        plan.target.model = Some(choose_model(&plan, &server, &mut server_info).await?);
+        let servers = Server::replicas(&plan, self.endpoint, self.api_key).await?;
+        let server = &servers[0];
+        let in_first = |setup_error: SetupError| setup_error.in_replica(server.replica.as_deref());
+        plan.target.model = Some(choose_model(&plan, server, &mut server_info).await.map_err(in_first)?);
         if plan.target.probe {
-            models::inspect_once(&server, &mut server_info).await;
+            models::inspect_once(server, &mut server_info).await;
         }
 
         // 2. Announce the run. Prompts that are too long are reported now, because they may make the probe fail.
@@ -107,16 +109,29 @@ impl Connector<'_> {
         let mut probe_report = ProbeReport::default();
         if plan.target.probe {
             let mut probe = Probe {
-                server: &server,
+                server,
                 limiter: &limiter,
                 salt,
                 server_info: &mut server_info,
                 used_tokens: Tokens::default(),
             };
-            probe_report = probe.run(&mut plan, &sources).await?;
+            probe_report = probe.run(&mut plan, &sources).await.map_err(in_first)?;
             // All the engines of a batch get the same words, however each engine counts them.
             if !plan.is_batch() {
                 probe.calibrate(&plan, &mut sources, &probe_report.trials).await;
+            }
+            for server in &servers[1..] {
+                probe.server = server;
+                let of_replica = probe
+                    .run(&mut plan, &sources)
+                    .await
+                    .map_err(|error| error.in_replica(server.replica.as_deref()))?;
+                let new_notes = of_replica
+                    .notes
+                    .into_iter()
+                    .filter(|note| !probe_report.notes.contains(note))
+                    .collect::<Vec<_>>();
+                probe_report.notes.extend(new_notes);
             }
             sources.workload_info.probe_tokens = probe.used_tokens.total();
             sources.workload_info.probe_output_tokens = probe.used_tokens.output;
@@ -135,7 +150,7 @@ impl Connector<'_> {
         // 5. Check what the run may cost.
         if plan.is_sweep() {
             // Without a probe, only the list of models can identify an engine. Asking for it costs no tokens.
-            models::inspect_once(&server, &mut server_info).await;
+            models::inspect_once(server, &mut server_info).await;
         }
         let evidence = billing::evidence(&plan, self.endpoint, self.api_key, &server_info).await;
         billing::check_cost(
@@ -151,7 +166,7 @@ impl Connector<'_> {
         let reply_tokenizer =
             sources.tokenizer.clone().filter(|_| plan.api().generates() && !probe_report.has_usage());
         Ok((
-            Context { plan, server, limiter, sources, salt, reply_tokenizer, shard: Shard::WHOLE, clock },
+            Context { plan, servers, limiter, sources, salt, reply_tokenizer, shard: Shard::WHOLE, clock },
             probe_report,
         ))
     }

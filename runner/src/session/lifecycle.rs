@@ -2,11 +2,11 @@
 //! [`Finished`] has the report.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use loadline_shared::FORMAT;
 use loadline_shared::control::conductor::{Conductor, Counters};
-use loadline_shared::log::event::Event;
+use loadline_shared::log::event::{Event, Status};
 use loadline_shared::log::record::Record;
 use loadline_shared::plan::{Class, Plan, Withheld};
 use loadline_shared::report::Report;
@@ -17,6 +17,7 @@ use super::probe::ProbeReport;
 use super::waiting::Waiting;
 use crate::drive::Ticker;
 use crate::error::{Error, Result};
+use crate::exporter::Exporter;
 use crate::input::prompt::PromptSources;
 use crate::os::clock::{RunClock, WallClockStart};
 use crate::os::signal::Interrupts;
@@ -31,7 +32,8 @@ pub struct Pending<'a> {
 }
 
 /// A run whose folder exists, and whose load may be sent.
-pub struct Running {
+pub struct Running<'a> {
+    observer: &'a dyn Observer,
     pub ticker: Ticker,
     plan: Plan,
     start: Event,
@@ -53,7 +55,7 @@ pub struct Finished {
     pub saved: Result<()>,
 }
 
-impl Pending<'_> {
+impl<'a> Pending<'a> {
     /// Waits for `work`. Returns `None` if the run is interrupted or cancelled first.
     pub async fn unless_interrupted<T>(
         &mut self,
@@ -80,8 +82,9 @@ impl Pending<'_> {
         sources: &PromptSources,
         probe_report: ProbeReport,
         clock: RunClock,
-    ) -> Result<Running> {
+    ) -> Result<Running<'a>> {
         let since_epoch = clock.since_epoch();
+        let exporter = plan.prometheus.map(|address| Exporter::start(address, &plan)).transpose()?;
         let mut folder = RunWriter::create(&self.place, &plan, plan.verb())?;
         let start = Event::Start {
             format: FORMAT,
@@ -109,17 +112,20 @@ impl Pending<'_> {
             wall_clock_start: WallClockStart(since_epoch),
             interrupts: self.interrupts,
             progress,
+            exporter,
             earlier: Counters::default(),
         };
-        Ok(Running { ticker, plan, start })
+        Ok(Running { observer: self.observer, ticker, plan, start })
     }
 }
 
-impl Running {
+impl Running<'_> {
     /// Ends the run, and writes its report. The report is made from the folder, so that `loadline report` gives
     /// exactly the same one.
-    pub fn end(self, last: Vec<Record>) -> Result<Box<Finished>> {
-        let (conductor, writer) = self.ticker.finish(last);
+    pub fn end(mut self, last: Vec<Record>) -> Result<Box<Finished>> {
+        self.ticker.finish(last);
+        let (Ticker { conductor, folder: writer, exporter, mut interrupts, .. }, ended) =
+            (self.ticker, Instant::now());
         let (folder, saved) = writer.close();
         let mut summary = conductor.into_summary();
         summary.add_event(&self.start)?;
@@ -130,6 +136,13 @@ impl Running {
         let report = Report::new(&summary, &self.plan.objectives());
         let saved =
             saved.and_then(|()| store::write_reports(&folder, &report, &Snapshot::new(self.plan, summary)));
+        if let Some(exporter) =
+            exporter.filter(|exporter| report.status != Status::Interrupted && !exporter.was_scraped(ended))
+            && let Some(time) = exporter.time_to_next_scrape()
+        {
+            self.observer.notify(Notice::WaitingForScrape(time));
+            exporter.wait_for_scrape(ended, || interrupts.has_come());
+        }
         Ok(Box::new(Finished { folder, report, saved }))
     }
 }

@@ -8,7 +8,7 @@ use http::HeaderMap;
 use loadline_shared::load::limiter::Limiter;
 use loadline_shared::load::shard::Shard;
 use loadline_shared::load::step::Traffic;
-use loadline_shared::load::workload::{Leaving, Turn};
+use loadline_shared::load::workload::{Conversation, Leaving, Quantity, Turn};
 use loadline_shared::log::event::Cause;
 use loadline_shared::log::record::{ErrorKind, Failure, Record, TokenSource};
 use loadline_shared::log::tokens::Tokens;
@@ -128,7 +128,8 @@ impl Probe<'_> {
             let renderer = Renderer::new(plan, sources, self.salt, Traffic::TRIAL);
             let prepared =
                 renderer.first_turns(Shard::WHOLE).nth(index).expect("conversations never run out");
-            self.send(prepared.body, prepared.conversation.class, prepared.conversation.asked).await
+            let Conversation { class, asked, .. } = prepared.conversation;
+            self.send(prepared.body, class, asked, prepared.conversation.part().quantity).await
         };
         let mut result = attempt(plan).await?;
         let (asked, mut applied) = (plan.clone(), Vec::<&Fallback>::new());
@@ -162,16 +163,21 @@ impl Probe<'_> {
         body: Bytes,
         class: usize,
         asked: Turn,
+        quantity: Option<Quantity>,
     ) -> Result<Result<Record, Failure>, Cause> {
         self.limiter.admit(asked, 0)?;
         let mut exchange = Exchange::new(self.server, RunClock::start(), HeaderMap::new());
         let label = RequestLabel { class, conversation: class as u64, ..RequestLabel::OUTSIDE_THE_LOAD };
+        let items = quantity.and_then(Quantity::items);
+        exchange.expect_items(items);
         exchange.run(self.server, &Pool::default(), body, label, Leaving::default(), None).await;
         self.server_info.headers.extend(exchange.listener().drain());
         self.server_info.fingerprint = exchange.fingerprint().or(self.server_info.fingerprint.take());
         let planned = Record {
             planned_input_tokens: asked.input_tokens,
             max_tokens: asked.output_tokens,
+            items,
+            audio: quantity.and_then(Quantity::audio),
             ..Record::default()
         };
         let record = exchange.conclude(planned);

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use loadline_shared::base::text::Invalid;
 use loadline_shared::log::event::Event;
+use loadline_shared::log::record::Record;
 use loadline_shared::plan::Plan;
 use loadline_shared::summary::Summary;
 use loadline_view::live::Timeline;
@@ -28,6 +29,22 @@ pub fn read_run(folder: &Path) -> Result<(Plan, Summary)> {
         reader.read_on(None)?;
     }
     Ok((reader.plan, reader.summary))
+}
+
+/// Passes the first `count` records of a run to `take`, until that fails. A run that is still going may have more.
+pub(super) fn each_record(
+    folder: &Path,
+    count: u64,
+    mut take: impl FnMut(Record) -> Result<()>,
+) -> Result<()> {
+    let (mut lines, mut left, mut taken) = (JsonLines::open(folder, REQUESTS)?, count, Ok(()));
+    lines.fold(lines.length()?, |record| {
+        if left > 0 && taken.is_ok() {
+            (left, taken) = (left - 1, take(record));
+        }
+        Ok(())
+    })?;
+    taken
 }
 
 /// Reads a run folder as it grows, whichever process writes it.

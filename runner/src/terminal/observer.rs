@@ -32,6 +32,10 @@ impl Observer for TerminalObserver {
             }
             Notice::Warning(warning) => warn(&warning.message),
             Notice::ServerNote(text) => note(text),
+            Notice::WaitingForScrape(time) => note(&format!(
+                "Waiting up to {} s for Prometheus to fetch the last counts. Ctrl-C skips this.",
+                time.as_secs() + 1
+            )),
             Notice::DryRunPlaceholderModel => {
                 note("MODEL stands for the model that the server lists; set it with --model.")
             }
@@ -67,7 +71,13 @@ fn announce(plan: &Plan) {
     say(&format!(
         "Measuring {} at {} (time-out {}), with{}{}",
         excerpt(target.model.as_deref().unwrap_or_default(), MAX_MODEL_NAME_CHARS),
-        target.url.as_ref().map(ToString::to_string).unwrap_or_default(),
+        target
+            .url
+            .iter()
+            .chain(&target.other_replicas)
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", "),
         target.timeout,
         if classes.len() > 1 { "\n  " } else { " " },
         classes.join("\n  "),

@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use futures_util::StreamExt;
 use loadline_shared::base::text::{Invalid, excerpt};
-use loadline_shared::plan::{Plan, check_data_size, file_name};
+use loadline_shared::plan::{HubDataset, Plan, check_data_size, file_name};
 use loadline_view::protocol::Inspection;
 use loadline_view::words;
 use ring::digest::{Context, SHA256};
@@ -16,6 +16,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::{ApiError, ApiResult};
 use crate::input::prompt::PromptSources;
+use crate::input::source::Repository;
 use crate::store::{Results, UPLOADS};
 
 const MAX_QUOTED_PATH_CHARS: usize = 200;
@@ -66,7 +67,9 @@ pub(super) fn check_allowed(results: &Results, plan: &mut Plan) -> ApiResult<()>
         plans.any(|mut plan| plan.files_mut().any(|used| canonical(used).as_ref() == Some(file)))
     };
     let is_inside = |file: &Path| results.0.canonicalize().is_ok_and(|results| file.starts_with(results));
-    let is_allowed = |file: PathBuf| file.is_file() && (is_inside(&file) || is_used(&file));
+    let is_allowed =
+        |file: PathBuf| (file.is_file() || file.is_dir()) && (is_inside(&file) || is_used(&file));
+    plan.classes.iter().flat_map(|class| &class.data).try_for_each(|data| check_on_hub(results, data))?;
     match plan.files_mut().find(|path| !canonical(path).is_some_and(is_allowed)) {
         Some(path) => Err(Invalid::new(
             format!(
@@ -78,6 +81,22 @@ pub(super) fn check_allowed(results: &Results, plan: &mut Plan) -> ApiResult<()>
         .into()),
         None => Ok(()),
     }
+}
+
+/// Refuses a dataset on the hub that needs this machine's token, unless a run in the results folder has used it.
+fn check_on_hub(results: &Results, data: &str) -> Result<(), Invalid> {
+    let Some(dataset) = HubDataset::of(data)? else { return Ok(()) };
+    let mut classes = results.runs().filter_map(|run| run.plan().ok()).flat_map(|plan| plan.classes);
+    if classes.any(|class| class.data.as_deref() == Some(data)) || Repository::new(dataset)?.is_public() {
+        return Ok(());
+    }
+    Err(Invalid::new(
+        format!(
+            "the hub does not offer {} to everyone, or cannot be reached",
+            excerpt(data, MAX_QUOTED_PATH_CHARS)
+        ),
+        "Check the name. The app reads a gated or private dataset only after a run from the command line has used it",
+    ))
 }
 
 /// Puts a file's name in place of the path that an error begins with. The form shows the path in the file's field.

@@ -47,6 +47,7 @@ pub(super) fn all(app: Arc<App>) -> Router {
         .route("/api/starting", get(waiting_starts))
         .route("/api/runs/{name}", get(snapshot))
         .route("/api/runs/{name}/page", get(saved_page))
+        .route("/api/runs/{name}/parquet", get(parquet))
         .route("/api/compare", post(comparison))
         .route("/api/compare/page", post(comparison_page))
         .route("/api/tunes", get(tunes))
@@ -260,6 +261,16 @@ async fn saved_page(folder: RunFolder, Query(query): Query<PageQuery>) -> ApiRes
         run.set_cost(cost.unwrap_or(run.plan.cost));
         run.set_ceilings(&ceilings.unwrap_or_default());
         Ok(Json(page::saved(&run, slo.as_ref(), &query.what_if, &run.report_under(slo.as_ref()))))
+    })
+    .await
+}
+
+async fn parquet(folder: RunFolder) -> ApiResult<Vec<u8>> {
+    let path = folder.path.clone();
+    read(folder, move |run| {
+        let mut bytes = Vec::new();
+        store::write_parquet(&path, &run.summary, &mut bytes)?;
+        Ok(bytes)
     })
     .await
 }

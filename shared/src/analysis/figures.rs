@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::slice::{Slice, SliceBy, best_cache_hit_rate, cache_hit_rate};
-use super::split::{Split, by_header, by_model};
-use super::{BudgetRow, CacheLoss, SessionFigures, session_times};
-use crate::base::stats::{Distribution, Gaps, ratio};
+use super::split::{Split, by_header, by_model, by_replica};
+use super::{BudgetRow, CacheLoss, SessionFigures, Throughput, session_times};
+use crate::base::stats::{Distribution, Gaps, average, ratio, select};
 use crate::base::units::Span;
 use crate::log::import::{Given, Source};
 use crate::log::outcomes::Requests;
@@ -38,6 +38,16 @@ pub struct Figures {
     /// The output tokens a second that the median request got after its first token: 1000 / the median TPOT in
     /// milliseconds.
     pub output_tps_per_user: Option<f64>,
+    /// The throughput in other units.
+    #[serde(flatten)]
+    pub throughput: Throughput,
+    /// The seconds of audio that the median request got transcribed or spoken in each second of its E2EL. Speech below
+    /// 1 is slower than its playback.
+    pub real_time_speed: Option<f64>,
+    /// The share of the replies of speech that had a gap in playback of 20 ms or more.
+    pub underrun_share: Option<f64>,
+    /// The words that transcripts replaced, added or left out, divided by the words that were spoken.
+    pub word_error_rate: Option<f64>,
     /// The number of measured requests, by outcome.
     pub requests: Requests,
     /// The attempts at the measured requests.
@@ -101,6 +111,8 @@ pub struct Figures {
     pub by_input_tokens: Vec<Slice>,
     /// The latencies by the length of the reply.
     pub by_output_tokens: Vec<Slice>,
+    /// The requests by the replica that they were sent to. It is empty if the target is a single server.
+    pub by_replica: Vec<Split>,
     /// The requests by the value of each recorded header.
     pub by_header: BTreeMap<String, Vec<Split>>,
     /// The requests by the model that answered. It is empty unless the replies of one class named several.
@@ -127,6 +139,7 @@ impl Figures {
         // A tool that does not time a failure saves it as ending when it began.
         self.shed_ms.take_if(|shed| shed.p50 == 0.0);
         let Some(given) = given else { return self };
+        self.throughput = Throughput::default();
         let Given { requests, achieved_rps, output_tps, input_tokens, output_tokens, .. } = *given;
         Self {
             requests,
@@ -210,6 +223,7 @@ impl Figures {
                 let each = table.stage(DECODE).zip(table.iter());
                 table.of_successes(each.map(|(decode, sample)| per_token(decode?, sample.reply_length()?)))
             });
+        let quality = Quality::of(successes().filter_map(|sample| sample.check));
 
         Self {
             offered_rps: match step.kind {
@@ -224,7 +238,14 @@ impl Figures {
             },
             achieved_rps: ratio(sum(|class| class.completions as f64), seconds),
             output_tps: ratio(sum(|class| class.tokens), seconds)
-                .filter(|_| sum(|class| class.uncounted as f64) == 0.0),
+                .filter(|_| setup.api.generates() && sum(|class| class.uncounted as f64) == 0.0),
+            throughput: Throughput::new(setup.api, classes, seconds),
+            real_time_speed: select(
+                &mut successes().filter_map(|sample| sample.real_time_speed()).collect::<Vec<_>>(),
+                0.5,
+            ),
+            underrun_share: average(successes().filter_map(|sample| sample.has_audible_gap()).map(f64::from)),
+            word_error_rate: quality.and_then(Quality::word_error_rate),
             requests,
             attempts,
             shed_ms: Distribution::of(
@@ -246,7 +267,8 @@ impl Figures {
                 .map(|name| (name.clone(), by_header(classes, name)))
                 .collect(),
             by_model: by_model(classes),
-            quality: Quality::of(successes().filter_map(|sample| sample.check)),
+            by_replica: if setup.replicas.is_empty() { Vec::new() } else { by_replica(classes) },
+            quality,
             measured_tokens: classes.iter().map(|(_, class)| class.billed).sum(),
             cost_per_request: None,
             cost_per_conforming_request: None,

@@ -50,6 +50,8 @@ pub struct Latencies {
     pub ttft_ms: Option<Distribution>,
     /// The time per output token.
     pub tpot_ms: Option<Distribution>,
+    /// The time to the first audio of speech.
+    pub ttfa_ms: Option<Distribution>,
     /// The end-to-end latency.
     pub e2el_ms: Option<Distribution>,
     /// The share of prompt tokens that the server says it had cached.
@@ -65,6 +67,7 @@ impl Latencies {
         Self {
             ttft_ms: of(Metric::Ttft),
             tpot_ms: of(Metric::Tpot),
+            ttfa_ms: of(Metric::Ttfa),
             e2el_ms: of(Metric::E2el),
             cache_hit_rate: cache_hit_rate(successes.clone()),
             best_cache_hit_rate: best_cache_hit_rate(successes),

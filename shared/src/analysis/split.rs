@@ -1,4 +1,4 @@
-//! The requests of a step, grouped by the value of a reply header or by the model that answered.
+//! The requests of a step, grouped by their replica, by the value of a reply header or by the model that answered.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,10 @@ use crate::log::outcomes::Requests;
 use crate::log::tokens::Tokens;
 use crate::summary::{Columns, NamedClass, Quality, Row, Sample, SampleOutcome, samples};
 
-/// The requests whose replies had one value of a recorded header, or named one model.
+/// The requests that went to one replica, or whose replies had one value of a recorded header, or named one model.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Split {
-    /// The header's value, or the model. `None` stands for the replies without one, and for the requests without a
+    /// The replica, the header's value, or the model. `None` stands for the replies without one, and for the requests without a
     /// reply.
     pub value: Option<String>,
     /// The number of requests, by outcome.
@@ -31,6 +31,10 @@ pub struct Split {
 
 pub(crate) fn by_header(classes: &[NamedClass<'_>], header: &str) -> Vec<Split> {
     by_value(classes, |table| table.header(header))
+}
+
+pub(crate) fn by_replica(classes: &[NamedClass<'_>]) -> Vec<Split> {
+    by_value(classes, Columns::replicas)
 }
 
 /// The splits by the model that answered. There are none unless the replies of one class named several.

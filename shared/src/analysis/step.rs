@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Abandonment, Figures};
+use super::{Abandonment, Figures, Speculation};
 use crate::analysis::overload::OverloadFigures;
 use crate::base::format::date;
 use crate::log::event::Cause;
@@ -64,6 +64,8 @@ pub struct StepReport {
     pub recovery_s: Option<f64>,
     /// The figures from the server's metrics.
     pub server: ServerFigures,
+    /// The gain from speculative decoding. It is null if nothing shows that the server uses it.
+    pub speculation: Option<Speculation>,
     /// What the server does with requests whose users hung up. It is null if few did, or the step cannot tell.
     pub abandonment: Option<Abandonment>,
     /// The tokens of all the step's attempts, including its warm-up.
@@ -120,6 +122,7 @@ impl StepReport {
                 .rate
                 .filter(|_| step.kind.has_steady_arrivals())
                 .and_then(|_| has_settled(samples(&by_due(step.rows())))),
+            speculation: Speculation::find(step, server),
             abandonment: figures.latency.tpot.and_then(|tpot| Abandonment::find(summary, step, tpot.p50)),
             figures,
             classes,

@@ -10,6 +10,7 @@ pub mod generator;
 pub mod import;
 pub mod job;
 pub mod quality;
+pub mod replicas;
 pub mod replies;
 pub mod server;
 pub mod setup;
@@ -22,6 +23,7 @@ use self::ending::EndingWarning;
 use self::generator::GeneratorWarning;
 use self::job::JobWarning;
 use self::quality::QualityWarning;
+use self::replicas::ReplicaWarning;
 use self::replies::ReplyWarning;
 use self::server::ServerWarning;
 use self::steps::StepWarning;
@@ -40,6 +42,8 @@ pub enum Warning {
     Batch(BatchWarning),
     /// Requests failed with one kind of error.
     Failures(Failures),
+    /// One of several replicas is slower than the others, or fails more often.
+    Replica(ReplicaWarning),
     /// Something went wrong among the tasks of a distributed run.
     Job(JobWarning),
     /// The load generator did not keep up.
@@ -74,6 +78,7 @@ pub(crate) fn find(summary: &Summary, analysis: Analysis<'_>) -> Vec<Warning> {
     warnings.extend(batch::find(summary, analysis.batch).map(Warning::Batch));
     warnings.extend(ending::unreliable_peak(summary, analysis.steps).map(Warning::Ending));
     warnings.extend(summary.failures.values().cloned().map(Warning::Failures));
+    warnings.extend(replicas::find(summary, analysis.steps).into_iter().map(Warning::Replica));
     // These rules need what was asked for and the generator's own clock, which another tool's file lacks.
     if summary.setup.imported.is_none() {
         warnings.extend(job::find(summary, analysis).map(Warning::Job));

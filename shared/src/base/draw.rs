@@ -47,6 +47,12 @@ pub enum Purpose {
     ToolText,
     /// Whether a user hangs up on a request, and when.
     Cancel,
+    /// The number of texts in a request.
+    Inputs,
+    /// The length and the sound of synthetic audio.
+    Audio,
+    /// The replica that a conversation is sent to.
+    Replica,
 }
 
 /// A seed combined with the parts that identify a draw, such as its step and its class.

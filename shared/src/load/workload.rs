@@ -11,7 +11,9 @@ mod source;
 mod trace;
 
 pub use self::canary::Codes;
-pub use self::conversation::{Conversation, History, Leaving, Origin, Part, Prefix, ReplySize, Turn};
+pub use self::conversation::{
+    Conversation, History, Leaving, Origin, Part, Prefix, Quantity, ReplySize, Turn,
+};
 pub use self::graph::{Dependency, Trigger, TurnGraph};
 pub use self::mix::{ClassMix, Mix};
 pub use self::replay::Replay;
@@ -69,7 +71,7 @@ impl Workload {
         let (key, mut datasets) = (Key::new(plan.seed), datasets.into_iter());
         let classes = plan.classes.iter().zip(0..);
         let sources: Vec<Source> = classes
-            .map(|(class, nth)| Source::new(class, datasets.next().flatten(), key.with(nth)))
+            .map(|(class, nth)| Source::new(plan.api(), class, datasets.next().flatten(), key.with(nth)))
             .collect();
         let classes = sources.iter().zip(shares(plan)).map(|(source, share)| source.mix(share)).collect();
         Self {

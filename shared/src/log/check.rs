@@ -60,6 +60,18 @@ pub struct Check {
     /// The text holds the code of another request.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub leaked: bool,
+    /// How a transcript differs from the text that was spoken, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub words: Option<WordErrors>,
+}
+
+/// How far a transcript is from the text that was spoken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WordErrors {
+    /// The number of words that were spoken.
+    pub spoken: u32,
+    /// The fewest words that must be replaced, added or removed to make the transcript right.
+    pub errors: u32,
 }
 
 /// The digests of a prompt and of its reply, from which neither text can be recovered. Each has 48 bits, so that any

@@ -21,6 +21,8 @@ keywords! {
         FrontendRunning = "frontend_running",
         /// The requests in such a frontend that still wait for their first token.
         FrontendWaiting = "frontend_waiting",
+        /// The recent mean of the tokens that a request gains in one forward pass, under speculative decoding.
+        TokensPerPass = "tokens_per_pass",
         /// The prompt tokens that the prefix cache held. This series and all below it are totals since the server
         /// started.
         CacheHits = "cache_hits",
@@ -40,6 +42,10 @@ keywords! {
         FrontendCacheHits = "frontend_cache_hits",
         /// All prompt tokens, as a frontend counts them.
         FrontendCacheQueries = "frontend_cache_queries",
+        /// The drafts that speculative decoding has verified. A request has one in each forward pass.
+        Drafts = "drafts",
+        /// The tokens of those drafts that were accepted.
+        AcceptedDraftTokens = "accepted_draft_tokens",
     }
 }
 

@@ -148,6 +148,9 @@ pub struct Record {
     pub conversation: u64,
     /// The turn within the conversation, from zero.
     pub turn: u32,
+    /// The replica that the request was sent to, if the run has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<String>,
     /// The request's place in its session, if its class has conversations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<SessionTurn>,
@@ -210,6 +213,28 @@ pub struct Record {
     /// The time from `sent` to the end of a successful reply.
     #[serde(rename = "e2el_ms", with = "millis::optional")]
     pub e2el: Option<Duration>,
+    /// The time from `sent` to the first audio of a reply that is speech.
+    #[serde(rename = "ttfa_ms", with = "millis::optional", default, skip_serializing_if = "Option::is_none")]
+    pub ttfa: Option<Duration>,
+    /// The time for which a listener to that speech waited for more of it.
+    #[serde(
+        rename = "underrun_ms",
+        with = "millis::optional",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub underrun: Option<Duration>,
+    /// The length of the audio that was sent for a transcription, or that came as speech.
+    #[serde(
+        rename = "audio_ms",
+        with = "millis::optional",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub audio: Option<Duration>,
+    /// The number of texts that were sent to be embedded or reranked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<u32>,
     /// The gaps between the chunks that had output.
     #[serde(rename = "gaps_ms", with = "millis::list")]
     pub gaps: Vec<Duration>,
@@ -232,6 +257,9 @@ pub struct Record {
     pub reasoning_tokens: Option<u32>,
     /// The prompt tokens that the server found in its cache.
     pub cached_tokens: Option<u32>,
+    /// The output tokens that came from a draft, as the server counted them under speculative decoding.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted_draft_tokens: Option<u32>,
     /// Where `output_tokens` comes from.
     pub token_source: Option<TokenSource>,
     /// Why the server ended the reply, in its own word.
@@ -328,7 +356,7 @@ impl Record {
         Tokens {
             input: input.into(),
             cached: self.cached_tokens.filter(|&cached| cached <= input).unwrap_or(0).into(),
-            output: counted.unwrap_or(self.max_tokens.max(self.chunks)).into(),
+            output: counted.unwrap_or(self.max_tokens.max(self.token_chunks())).into(),
         }
     }
 
@@ -347,14 +375,19 @@ impl Record {
     pub fn useful_tokens(&self) -> u32 {
         match self.outcome {
             Outcome::Ok => self.output_tokens.unwrap_or(self.max_tokens),
-            Outcome::Cancelled | Outcome::Abandoned => self.chunks,
+            Outcome::Cancelled | Outcome::Abandoned => self.token_chunks(),
             Outcome::Error => 0,
         }
     }
 
     /// The correction for the search's token counter, which has counted one token for each chunk while the reply came.
     pub fn uncounted_tokens(&self) -> i64 {
-        i64::from(self.useful_tokens()) - i64::from(self.chunks)
+        i64::from(self.useful_tokens()) - i64::from(self.token_chunks())
+    }
+
+    /// The number of chunks that held generated tokens. The pieces of a transcript do not count as such.
+    fn token_chunks(&self) -> u32 {
+        if self.token_source.is_some() { self.chunks } else { 0 }
     }
 
     /// Replaces the count of a success's chunks with a tokenizer's count of its output, and corrects its TPOT.

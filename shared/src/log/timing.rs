@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::playback::Playback;
 use super::record::{Clock, Failure, HangUp, Outcome, Record, TokenSource, per_token};
 use crate::base::units::Time;
+use crate::plan::endpoint::Api;
 
 /// If a reply has more tokens than this for each chunk, some of its tokens were never streamed.
 pub const MAX_TOKENS_PER_CHUNK: u32 = 8;
@@ -55,6 +57,11 @@ pub enum Ending {
 pub struct Timing {
     /// The server's token counts so far.
     pub usage: Usage,
+    /// The server's count of the tokens that it accepted from a draft.
+    pub accepted_draft_tokens: Option<u32>,
+    /// The reply is in an API that generates no tokens, so none are counted.
+    has_no_tokens: bool,
+    playback: Option<Playback>,
     first: Option<Time>,
     first_answer: Option<Time>,
     last: Option<Time>,
@@ -71,6 +78,21 @@ pub struct Timing {
 }
 
 impl Timing {
+    /// The timing of a reply in `api` that has not begun.
+    pub fn new(api: Api) -> Self {
+        Self { has_no_tokens: !api.generates(), ..Self::default() }
+    }
+
+    /// Notes that audio arrived at `at`, which brings the length of the reply's audio to `total`.
+    pub fn audio(&mut self, at: Time, total: Duration) {
+        self.playback.get_or_insert(Playback::starting_at(at)).arrive(at, total);
+    }
+
+    /// Whether any token, text or audio has arrived.
+    pub fn has_begun(&self) -> bool {
+        self.first.is_some() || self.playback.is_some()
+    }
+
     /// Notes that a chunk with output arrived at `at`.
     pub fn chunk(&mut self, at: Time, output: Output) {
         self.gaps.extend(self.last.map(|last| at.saturating_sub(last)));
@@ -89,9 +111,9 @@ impl Timing {
         self.last_blank = at;
     }
 
-    /// How many of two moments have come: the first output, and the first output that is not reasoning.
+    /// How many of these moments have come: the first output, the first that is not reasoning, and the first audio.
     pub fn milestones(&self) -> usize {
-        self.first.iter().chain(&self.first_answer).count()
+        self.first.iter().chain(&self.first_answer).count() + usize::from(self.playback.is_some())
     }
 
     /// The number of chunks with output.
@@ -108,7 +130,7 @@ impl Timing {
     pub fn output_tokens(&self) -> Option<(u32, TokenSource)> {
         let counts =
             [(self.usage.output.unwrap_or(0), TokenSource::Usage), (self.chunks(), TokenSource::Chunks)];
-        counts.into_iter().find(|&(count, _)| count > 0)
+        counts.into_iter().find(|&(count, _)| count > 0 && !self.has_no_tokens)
     }
 
     /// TPOT: the mean time between the tokens after the first. A reply of one token or of one chunk has none. Later, a
@@ -169,6 +191,10 @@ impl Timing {
             answer: since_sent(self.first_answer),
             tpot: self.tpot().filter(|_| whole),
             e2el: since_sent(Some(ended)).filter(|_| whole),
+            ttfa: since_sent(self.playback.map(|playback| playback.first)),
+            underrun: self.playback.map(|playback| playback.underrun),
+            audio: self.playback.map(|playback| playback.audio).or(record.audio),
+            accepted_draft_tokens: self.accepted_draft_tokens,
             chunks: self.chunks(),
             input_tokens: self.usage.input,
             output_tokens,

@@ -94,9 +94,9 @@ impl Latency {
     /// The value of one of [`METRICS`].
     pub fn get(self, metric: Metric) -> f64 {
         f64::from(match metric {
-            Metric::Ttft | Metric::Answer => self.ttft,
+            Metric::Ttft | Metric::Answer | Metric::Ttfa => self.ttft,
             Metric::Tpot => self.tpot,
-            Metric::Stall | Metric::Itl => self.stall,
+            Metric::Stall | Metric::Itl | Metric::Underrun => self.stall,
             Metric::E2el | Metric::Session => self.e2el,
         })
     }

@@ -10,6 +10,8 @@ pub const MAX_STEPS: u32 = 1000;
 pub const MAX_IN_FLIGHT: u64 = 1_000_000;
 /// The most turns in a conversation.
 pub const MAX_TURNS: u32 = 1000;
+/// The most texts in one request for embeddings or reranking.
+pub const MAX_INPUTS: u32 = 10_000;
 /// The size of the largest plan file.
 pub const MAX_PLAN_BYTES: u64 = 1 << 20;
 /// The size of the largest dataset or trace.

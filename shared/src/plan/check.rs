@@ -1,15 +1,18 @@
 //! The checks that the parser of a single value cannot make: keys that contradict each other, and sizes.
 
+mod api;
 mod batch;
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::bounds::{MAX_IN_FLIGHT, MAX_STEPS, MAX_TASKS, MAX_TURNS};
 use super::class::{self, Class};
-use super::endpoint::Address;
+use super::endpoint::{Address, Api, Endpoint};
 use super::file::PlanFile;
 use super::grading::Grader;
+use super::hub_dataset::HubDataset;
 use super::length::Length;
 use super::parsed::Plan;
 use super::target::Target;
@@ -31,6 +34,7 @@ const MIN_DOUBLING: Duration = Duration::from_millis(500);
 const WEIGHTS: RangeInclusive<f64> = 1e-6..=1e9;
 const MAX_RECORDED_HEADERS: u64 = 8;
 const MAX_METRICS_URLS: u64 = 64;
+const MAX_REPLICAS: u64 = 64;
 const MAX_THREADS: u64 = 1024;
 /// The largest integer of TOML, so that the saved plan can hold the seed.
 const MAX_SEED: u64 = i64::MAX as u64;
@@ -63,6 +67,7 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
     check_job(plan)?;
     check_classes(plan)?;
     check_target(&plan.target)?;
+    check_replicas(&plan.target)?;
     class::check_budgets(&plan.classes)?;
     let mut headers = plan.classes.iter().flat_map(|class| &class.headers).chain(&plan.target.headers);
     refuse(
@@ -133,7 +138,7 @@ fn check_target(target: &Target) -> Result<(), Invalid> {
     )?;
     at_most("the number of metrics URLs", Some(urls.len() as u64), MAX_METRICS_URLS)?;
     refuse(
-        (1..urls.len()).any(|nth| urls[..nth].iter().any(|earlier| earlier.url() == urls[nth].url())),
+        has_duplicates(&urls.iter().map(|url| url.url()).collect::<Vec<_>>()),
         "a metrics URL is given twice, which would double its counts",
         "Keep one of the two",
     )?;
@@ -142,6 +147,33 @@ fn check_target(target: &Target) -> Result<(), Invalid> {
         Some(target.recorded_headers().len() as u64),
         MAX_RECORDED_HEADERS,
     )
+}
+
+fn check_replicas(target: &Target) -> Result<(), Invalid> {
+    if target.other_replicas.is_empty() {
+        return Ok(());
+    }
+    at_most("the number of replicas", Some(target.other_replicas.len() as u64 + 1), MAX_REPLICAS)?;
+    let endpoints: Vec<&Endpoint> = target.endpoint().into_iter().chain(target.other_endpoints()).collect();
+    refuse(
+        endpoints.len() <= target.other_replicas.len(),
+        "only servers with URLs can be replicas, and sim has none",
+        "Start each with `loadline sim`, and give their URLs",
+    )?;
+    let api = target.api();
+    refuse(
+        target.other_endpoints().any(|endpoint| {
+            endpoint.api().is_some_and(|named| named != api && Some(named) != endpoints[0].api())
+        }),
+        "the URLs of the replicas name different APIs",
+        "Give each URL the same path, or choose one with --api and leave the paths out",
+    )?;
+    let urls: Vec<_> = endpoints.iter().map(|endpoint| endpoint.requests_url(api)).collect();
+    refuse(has_duplicates(&urls), "a replica is given twice", "Give each replica once")
+}
+
+fn has_duplicates(values: &[impl Ord]) -> bool {
+    values.iter().collect::<BTreeSet<_>>().len() < values.len()
 }
 
 fn check_load(PlanFile { load, limits, .. }: &PlanFile) -> Result<(), Invalid> {
@@ -260,8 +292,16 @@ fn check_classes(plan: &PlanFile) -> Result<(), Invalid> {
             format!("two classes are named {}", class.name),
             "Give each class a name of its own",
         )?;
-        let checked = check_source(plan, class).and(check_grading(class)).and(check_extra_body(class));
-        checked.map_err(|invalid| if classes.len() > 1 { invalid.in_class(&class.name) } else { invalid })?;
+        let checks = [
+            check_source(plan, class),
+            api::check(plan, class),
+            check_grading(class),
+            check_extra_body(plan.target.api(), class),
+        ];
+        checks
+            .into_iter()
+            .collect::<Result<(), _>>()
+            .map_err(|invalid| class::blame(classes, class, invalid))?;
     }
     Ok(())
 }
@@ -285,9 +325,15 @@ fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
         "Give one from 0.000001 to 1000000000, such as 1",
     )?;
     let (has_data, max_turns) = (class.data.is_some(), class.turn_limit().map_or(1, Length::longest));
-    let lengths = [("workload", class.workload.is_some()), ("input_tokens", class.input_tokens.is_some())];
+    class.data.as_deref().map(HubDataset::of).transpose()?;
+    let lengths = [
+        ("workload", class.workload.is_some()),
+        ("input_tokens", class.input_tokens.is_some()),
+        ("audio_seconds", class.audio_seconds.is_some()),
+    ];
     let shape = [
         ("output_tokens", class.output_tokens.is_some()),
+        ("inputs", class.inputs.is_some()),
         ("data", has_data),
         ("prefix_tokens", class.prefix_length() > 0),
         ("turns", max_turns > 1),
@@ -311,10 +357,8 @@ fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
         "patience is zero",
         "Give a time above zero, such as 5s",
     )?;
-    let mut expanded = class.clone();
-    expanded.expand_preset();
     refuse(
-        class.context_window.is_some_and(|window| window.get() <= expanded.prefix_length().into()),
+        class.context_window.is_some_and(|window| window.get() <= class.expanded().prefix_length().into()),
         "the shared prefix alone fills `context_window`",
         "Raise --context-window, or lower --prefix-tokens",
     )?;
@@ -328,27 +372,20 @@ fn check_source(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
         u64::from(class.image_count()) * u64::from(size.width) * u64::from(size.height) > MAX_PIXELS,
         "the images of a turn have too many pixels",
         "Use fewer or smaller images: at most one of 8192x8192, or 64 of 1024x1024",
-    )?;
-    let api = plan.target.api();
-    refuse(
-        max_turns > 1 && !api.generates(),
-        "the embeddings API has no replies, so it cannot have several turns",
-        "Leave out --turns",
-    )?;
-    refuse(
-        class.image_count() > 0 && !api.has_messages(),
-        format!("the {api} API takes no images"),
-        "Use chat, responses or messages",
     )
 }
 
-fn check_extra_body(class: &Class) -> Result<(), Invalid> {
+fn check_extra_body(api: Api, class: &Class) -> Result<(), Invalid> {
     class.extra_body.iter().flat_map(|extra| &extra.0).try_for_each(|(field, value)| {
         let remedy = match field.as_str() {
+            "prompt" if api.takes_audio() => return Ok(()),
             "messages" | "prompt" | "input" => "Use --input-tokens or --data instead",
+            "query" | "documents" | "texts" | "file" if !api.generates() => "Use --data instead",
             "stream" => "Use --no-stream instead",
             // A null may remove the length limit, for a server that wants the limit under another name.
             _ if value.is_null() => return Ok(()),
+            // The length of a transcript or of speech is not loadline's to set.
+            _ if api.can_stream() && !api.generates() => return Ok(()),
             "max_tokens" | "max_output_tokens" => "Use --output-tokens instead",
             "max_completion_tokens" => "Use --output-tokens with --use-max-completion-tokens instead",
             "n" if *value != 1 => "Remove it: loadline can time only one reply for each request",

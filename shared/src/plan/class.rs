@@ -8,9 +8,12 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::audio::AudioSeconds;
 use super::budget::Budget;
+use super::endpoint::Api;
 use super::extra_body::ExtraBody;
 use super::grading::{CanaryShare, Grader};
+use super::hub_dataset::HubDataset;
 use super::length::Length;
 use super::preset::{PRESET_PREFIXES, Preset};
 use super::slo::Slo;
@@ -24,6 +27,8 @@ const DEFAULT_INPUT_LENGTH: Length = Length::Fixed(256);
 const DEFAULT_OUTPUT_LENGTH: Length = Length::Fixed(128);
 /// A graded reply ends by itself, so its limit only has to leave room for a worked answer.
 const DEFAULT_GRADED_OUTPUT_LENGTH: Length = Length::Fixed(512);
+/// A search usually reranks its first page of results.
+const DEFAULT_DOCUMENTS: Length = Length::Fixed(10);
 /// Smaller images have too few pixels to differ from each other.
 const IMAGE_SIDE_PIXELS: RangeInclusive<u32> = 8..=8192;
 
@@ -38,7 +43,7 @@ pub struct Class {
     pub weight: f64,
     /// A named set of lengths. A saved plan has the lengths instead of the name.
     pub workload: Option<Preset>,
-    /// A file of prompts or conversations to send instead of synthetic ones.
+    /// A file of prompts or conversations to send instead of synthetic ones, a folder of audio, or `hf:OWNER/NAME[/FILE]`.
     pub data: Option<String>,
     /// The field or column of `data` that holds the prompt.
     pub prompt_field: Option<String>,
@@ -55,6 +60,12 @@ pub struct Class {
     pub input_tokens: Option<Length>,
     /// The length of each reply, in tokens.
     pub output_tokens: Option<Length>,
+    /// The number of texts to embed, or of documents to rerank, in each request.
+    pub inputs: Option<Length>,
+    /// The seconds of synthetic audio in each request for a transcription: `10` or `5..30`.
+    pub audio_seconds: Option<AudioSeconds>,
+    /// The voice to ask for in a request for speech.
+    pub voice: Option<String>,
     /// The length in tokens of a prefix that many conversations share, such as a system prompt.
     #[serde(deserialize_with = "some_number")]
     pub prefix_tokens: Option<u32>,
@@ -107,6 +118,9 @@ impl Default for Class {
             canaries: None,
             input_tokens: None,
             output_tokens: None,
+            inputs: None,
+            audio_seconds: None,
+            voice: None,
             prefix_tokens: None,
             prefixes: None,
             turns: None,
@@ -140,6 +154,26 @@ impl Class {
     pub fn output_length(&self) -> Length {
         let default = if self.is_graded() { DEFAULT_GRADED_OUTPUT_LENGTH } else { DEFAULT_OUTPUT_LENGTH };
         self.output_tokens.clone().unwrap_or(default)
+    }
+
+    /// The number of texts or documents in a request of `api`, with the default filled in.
+    pub fn input_count(&self, api: Api) -> Length {
+        self.inputs.clone().unwrap_or(if api.has_query() { DEFAULT_DOCUMENTS } else { Length::Fixed(1) })
+    }
+
+    /// The length of synthetic audio, with the default filled in.
+    pub fn audio_length(&self) -> AudioSeconds {
+        self.audio_seconds.unwrap_or(AudioSeconds::DEFAULT)
+    }
+
+    /// The path of the dataset, unless it is on the hub.
+    pub(super) fn data_path_mut(&mut self) -> Option<&mut String> {
+        self.data.as_mut().filter(|data| !HubDataset::is_named_by(data))
+    }
+
+    /// Whether the class has an objective on whole sessions.
+    pub fn limits_sessions(&self) -> bool {
+        self.slo.as_ref().is_some_and(|slo| slo.session_limit().is_some())
     }
 
     /// Whether the class's own requests are questions. Their replies end by themselves, and are graded.
@@ -224,7 +258,14 @@ impl Class {
     pub fn clear_source(&mut self) {
         self.clear_data();
         (self.workload, self.input_tokens, self.output_tokens) = (None, None, None);
-        (self.prefix_tokens, self.prefixes) = (None, None);
+        (self.prefix_tokens, self.prefixes, self.audio_seconds) = (None, None, None);
+    }
+
+    /// A copy of the class with the lengths of its preset.
+    pub(super) fn expanded(&self) -> Self {
+        let mut class = self.clone();
+        class.expand_preset();
+        class
     }
 
     /// Replaces a preset with its lengths. A length that the class sets itself is kept.
@@ -249,9 +290,13 @@ impl Class {
 /// Refuses ceilings that leave nothing of their class's TTFT objective.
 pub(super) fn check_budgets(classes: &[Class]) -> Result<(), Invalid> {
     classes.iter().try_for_each(|class| {
-        let checked = class.budget.ceilings().check(class.slo.as_ref());
-        checked.map_err(|invalid| if classes.len() > 1 { invalid.in_class(&class.name) } else { invalid })
+        class.budget.ceilings().check(class.slo.as_ref()).map_err(|invalid| blame(classes, class, invalid))
     })
+}
+
+/// Names `class` in an error, if there are several `classes`.
+pub(super) fn blame(classes: &[Class], class: &Class, invalid: Invalid) -> Invalid {
+    if classes.len() > 1 { invalid.in_class(&class.name) } else { invalid }
 }
 
 /// The size of an image: `1024x768`, or `512` for a square.

@@ -1,5 +1,7 @@
 //! The address of a server, read from a URL in any of the forms that people paste.
 
+mod api;
+
 use std::fmt::{self, Display};
 use std::net::Ipv6Addr;
 use std::str::FromStr;
@@ -7,57 +9,8 @@ use std::str::FromStr;
 use percent_encoding::percent_decode_str;
 use url::{Host, Position, Url};
 
+pub use self::api::{Api, ApiInput, ApiOutput};
 use crate::base::text::Invalid;
-
-keywords! {
-    /// An HTTP API that loadline speaks.
-    pub enum Api: "a supported API" {
-        /// OpenAI's chat completions.
-        Chat = "chat",
-        /// OpenAI's plain completions.
-        Completions = "completions",
-        /// OpenAI's responses.
-        Responses = "responses",
-        /// Anthropic's messages.
-        Messages = "messages",
-        /// OpenAI's embeddings.
-        Embeddings = "embeddings",
-    }
-}
-
-/// What a plan needs to know of an API. The API's file in `loadline-wire` has its wire format.
-struct ApiTraits {
-    route: &'static str,
-    has_messages: bool,
-    generates: bool,
-}
-
-impl Api {
-    fn traits(self) -> ApiTraits {
-        match self {
-            Self::Chat => ApiTraits { route: "/chat/completions", has_messages: true, generates: true },
-            Self::Completions => ApiTraits { route: "/completions", has_messages: false, generates: true },
-            Self::Responses => ApiTraits { route: "/responses", has_messages: true, generates: true },
-            Self::Messages => ApiTraits { route: "/messages", has_messages: true, generates: true },
-            Self::Embeddings => ApiTraits { route: "/embeddings", has_messages: false, generates: false },
-        }
-    }
-
-    /// The path of the API's requests, below a server's base such as `/v1`.
-    pub fn route(self) -> &'static str {
-        self.traits().route
-    }
-
-    /// Whether the API's prompts have roles, images and tools.
-    pub fn has_messages(self) -> bool {
-        self.traits().has_messages
-    }
-
-    /// Whether the API's replies are generated tokens.
-    pub fn generates(self) -> bool {
-        self.traits().generates
-    }
-}
 
 const MODELS: &str = "/models";
 const METRICS: &str = "/metrics";
@@ -245,6 +198,12 @@ impl FromStr for Endpoint {
 }
 
 impl Address {
+    /// The URL, unless this is the simulated server.
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        let Self::Server(endpoint) = self else { return None };
+        Some(endpoint)
+    }
+
     /// The scheme, host and port of a real server.
     pub fn origin(&self) -> Option<String> {
         match self {

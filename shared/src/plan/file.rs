@@ -10,6 +10,7 @@ use super::cost::Cost;
 use super::engines::{Engine, EngineTarget};
 use super::inferred::Inferred;
 use super::limits::{Limits, WrittenLimits};
+use super::listen::ListenAddress;
 use super::load::LoadPlan;
 use super::target::Target;
 use super::tune::TunePlan;
@@ -40,6 +41,8 @@ pub struct PlanFile {
     /// Whether the text of every reply is saved with its prompt, in `replies.jsonl`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub save_replies: bool,
+    /// The address at which the run serves live metrics for Prometheus, such as `9464` or `0.0.0.0:9464`.
+    pub prometheus: Option<ListenAddress>,
     /// Notes on what was measured, such as `tp = 4`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, Text>,
@@ -77,6 +80,7 @@ impl Default for PlanFile {
             distributed: false,
             join_timeout: None,
             save_replies: false,
+            prometheus: None,
             labels: BTreeMap::new(),
             target: Target::default(),
             load: LoadPlan::default(),
@@ -144,9 +148,9 @@ impl PlanFile {
         load.kind = Some(LoadKind::Sweep);
     }
 
-    /// The paths of the datasets and of the trace.
+    /// The paths of the datasets and of the trace. A dataset on the hub has none.
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        self.classes.iter_mut().flat_map(|class| &mut class.data).chain(&mut self.load.trace)
+        self.classes.iter_mut().filter_map(Class::data_path_mut).chain(&mut self.load.trace)
     }
 
     /// The models of the in-process engines. Each is a name on the hub or a path.

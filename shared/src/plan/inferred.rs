@@ -28,7 +28,7 @@ pub struct Inferred {
     pub stream: Option<bool>,
     /// The default effort for the target.
     pub effort: Option<Effort>,
-    /// The scheme, host and port of the server that the next four keys were learnt from. They hold for no other.
+    /// The scheme, host and port of the server that the next five keys were learnt from. They hold for no other.
     pub server: Option<String>,
     /// The model that the server listed.
     pub model: Option<String>,
@@ -38,6 +38,8 @@ pub struct Inferred {
     pub stream_options: Option<bool>,
     /// `true` if the server refused `max_tokens`.
     pub use_max_completion_tokens: Option<bool>,
+    /// `true` if the server wanted `texts` in place of `documents`.
+    pub use_texts: Option<bool>,
     /// The default reply lengths, by class name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub output_tokens: BTreeMap<String, Length>,
@@ -64,6 +66,7 @@ impl Inferred {
         self.stream_options = changed(|target| target.stream_options).or(self.stream_options);
         self.use_max_completion_tokens =
             changed(|target| target.use_max_completion_tokens).or(self.use_max_completion_tokens);
+        self.use_texts = changed(|target| target.use_texts).or(self.use_texts);
     }
 
     /// Removes the recorded defaults from this record, and from the keys that still have them.
@@ -90,6 +93,7 @@ impl Inferred {
         unset_switch(&mut target.ignore_eos, self.ignore_eos.take());
         unset_switch(&mut target.stream_options, self.stream_options.take());
         unset_switch(&mut target.use_max_completion_tokens, self.use_max_completion_tokens.take());
+        unset_switch(&mut target.use_texts, self.use_texts.take());
     }
 }
 

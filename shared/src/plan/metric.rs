@@ -118,6 +118,20 @@ metrics! {
         covers: "The longest gap in a reply",
         scope: Scope::WithinStream,
     }
+    /// The time from writing a request for speech to its first audio.
+    Ttfa(ttfa, "ttfa", "ttfa_ms") {
+        short_name: "TTFA",
+        long_name: "Time to first audio",
+        covers: "Request to the first audio",
+        scope: Scope::FromSend,
+    }
+    /// The time for which a player that starts at the first audio has nothing to play, in total for a reply.
+    Underrun(underrun, "underrun", "underrun_ms") {
+        short_name: "Underrun",
+        long_name: "Gaps in playback",
+        covers: "The silence while a listener waits for more audio",
+        scope: Scope::WithinStream,
+    }
     /// The time from writing a request to the end of its reply.
     E2el(e2el, "e2el", "e2el_ms") {
         short_name: "E2EL",

@@ -1,7 +1,9 @@
 //! The plan that a run works with.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use super::audio::AudioSeconds;
 use super::budget::Budgets;
 use super::class::{self, Class};
 use super::cost::Cost;
@@ -12,6 +14,7 @@ use super::inferred::Inferred;
 use super::kind::RunKind;
 use super::length::Length;
 use super::limits::Limits;
+use super::listen::ListenAddress;
 use super::slo::Objectives;
 use super::target::Target;
 use super::tune::TunePlan;
@@ -23,6 +26,7 @@ use crate::base::units::{Count, Span};
 /// The lengths of a request that only tries a server. They are short, because the server may charge by the token.
 const SHORT_INPUT: Length = Length::Fixed(32);
 const SHORT_OUTPUT: Length = Length::Fixed(16);
+const SHORT_AUDIO: AudioSeconds = AudioSeconds::fixed(Duration::from_secs(1));
 
 /// The settings that are in effect in a run. [`PlanFile::resolve`] makes one.
 #[derive(Debug, Clone, PartialEq)]
@@ -49,6 +53,8 @@ pub struct Plan {
     pub join_timeout: Option<Span>,
     /// Whether the text of every reply is saved.
     pub save_replies: bool,
+    /// Where the run serves live metrics for Prometheus.
+    pub prometheus: Option<ListenAddress>,
     /// Notes on what was measured.
     pub labels: BTreeMap<String, Text>,
     /// Which of the values above the user did not choose.
@@ -77,6 +83,7 @@ impl Plan {
             distributed: file.distributed,
             join_timeout: file.join_timeout,
             save_replies: file.save_replies,
+            prometheus: file.prometheus,
             labels: file.labels,
             inferred: file.inferred,
         }
@@ -92,6 +99,7 @@ impl Plan {
             distributed: self.distributed,
             join_timeout: self.join_timeout,
             save_replies: self.save_replies,
+            prometheus: self.prometheus,
             labels: self.labels.clone(),
             target: self.target.clone(),
             load: self.kind.to_table(),
@@ -119,14 +127,17 @@ impl Plan {
 
     /// The same server, with no load and with one class of short synthetic requests, to try the server or to warm it up.
     pub fn with_short_requests(mut self) -> Self {
-        let output = self.api().generates().then_some(SHORT_OUTPUT);
+        let api = self.api();
+        let output = api.generates().then_some(SHORT_OUTPUT);
         (self.kind, self.target.tokenizer) = (RunKind::default(), None);
         self.classes.truncate(1);
         for class in &mut self.classes {
             class.clear_source();
             class.clear_conversations();
             (class.grader, class.canaries) = (None, None);
-            (class.input_tokens, class.output_tokens) = (Some(SHORT_INPUT), output.clone());
+            (class.input_tokens, class.output_tokens) =
+                ((!api.takes_audio()).then_some(SHORT_INPUT), output.clone());
+            (class.inputs, class.audio_seconds) = (None, api.takes_audio().then_some(SHORT_AUDIO));
         }
         self
     }
@@ -204,19 +215,24 @@ impl Plan {
 
     /// Whether any prompt is synthetic, in whole or in part.
     pub fn makes_text(&self) -> bool {
-        self.classes
-            .iter()
-            .any(|class| class.data.is_none() || class.prefix_length() > 0 || class.canaries.is_some())
+        let is_synthetic =
+            |class: &Class| class.data.is_none() || class.prefix_length() > 0 || class.canaries.is_some();
+        !self.api().takes_audio() && self.classes.iter().any(is_synthetic)
     }
 
-    /// The paths of the datasets and of the trace.
+    /// Names `class` in an error, if the plan has several classes.
+    pub fn blame(&self, class: &Class, invalid: Invalid) -> Invalid {
+        class::blame(&self.classes, class, invalid)
+    }
+
+    /// The paths of the datasets and of the trace. A dataset on the hub has none.
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let trace = match &mut self.kind {
             RunKind::Sweep(sweep) => sweep.trace.as_mut(),
             RunKind::Trace { path, .. } => Some(path),
             _ => None,
         };
-        self.classes.iter_mut().flat_map(|class| &mut class.data).chain(trace)
+        self.classes.iter_mut().filter_map(Class::data_path_mut).chain(trace)
     }
 
     /// The SLO of each class that has one.

@@ -2,7 +2,7 @@
 
 use super::check;
 use super::class::Class;
-use super::endpoint::Address;
+use super::endpoint::{Address, Api, ApiOutput};
 use super::file::PlanFile;
 use super::length::Length;
 use super::parsed::Plan;
@@ -12,6 +12,8 @@ use crate::base::text::Invalid;
 
 /// Short replies keep a first look at the simulated server short.
 const DEFAULT_SIM_OUTPUT: Length = Length::Fixed(16);
+/// A voice agent speaks a sentence or two at a time.
+const DEFAULT_SPOKEN_INPUT: Length = Length::Fixed(32);
 
 impl PlanFile {
     /// Fills in the defaults, and checks the keys against each other.
@@ -39,14 +41,14 @@ impl PlanFile {
             self.target.api = Some(self.target.api());
             self.inferred.api = self.target.api;
         }
-        if self.target.stream && !self.target.api().generates() {
+        if self.target.stream && !self.target.api().can_stream() {
             self.target.stream = false;
             self.inferred.stream = Some(false);
         }
     }
 
     fn infer_classes(&mut self, is_sim: bool) {
-        let (is_batch, generates) = (self.is_batch(), self.target.api().generates());
+        let (is_batch, api) = (self.is_batch(), self.target.api());
         for class in &mut self.classes {
             // A batch sends only the first turn of each row of a dataset.
             if is_batch && class.data.is_some() && class.turns.is_none() {
@@ -63,9 +65,9 @@ impl PlanFile {
                 class.clear_conversations();
             }
             if class.data.is_none() {
-                class.input_tokens = Some(class.input_length());
+                fill_in_input(class, api);
             }
-            if let Some(length) = inferred_output(class, is_sim, generates) {
+            if let Some(length) = inferred_output(class, is_sim, api.generates()) {
                 class.output_tokens = Some(length.clone());
                 self.inferred.output_tokens.insert(class.name.clone(), length);
             }
@@ -73,10 +75,21 @@ impl PlanFile {
     }
 }
 
+/// Gives a synthetic class the default size of a request, unless it has its own.
+fn fill_in_input(class: &mut Class, api: Api) {
+    if api.takes_audio() {
+        class.audio_seconds = Some(class.audio_length());
+    } else if api.output() == ApiOutput::Audio {
+        class.input_tokens.get_or_insert(DEFAULT_SPOKEN_INPUT);
+    } else {
+        class.input_tokens = Some(class.input_length());
+    }
+}
+
 /// The reply length to use in place of the class's, if any.
 fn inferred_output(class: &Class, is_sim: bool, generates: bool) -> Option<Length> {
     match &class.output_tokens {
-        // A search counts work in output tokens, so an embedding counts as one token.
+        // A search counts work in output tokens, so a reply without tokens counts as one.
         chosen if !generates => (*chosen != Some(Length::Fixed(1))).then_some(Length::Fixed(1)),
         None if class.data.is_none() => Some(if is_sim { DEFAULT_SIM_OUTPUT } else { class.output_length() }),
         _ => None,

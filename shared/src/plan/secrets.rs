@@ -145,16 +145,18 @@ impl Plan {
 
     /// Every URL of the plan, with what a message calls it.
     fn endpoints_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut Endpoint)> {
-        let of_target = match &mut self.target.url {
-            Some(Address::Server(endpoint)) => Some(("the URL", endpoint)),
-            _ => None,
-        };
+        let replicas = self.target.other_replicas.iter_mut().map(|address| ("a replica’s URL", address));
+        let addresses = self.target.url.iter_mut().map(|address| ("the URL", address)).chain(replicas);
+        let of_target = addresses.filter_map(|(name, address)| match address {
+            Address::Server(endpoint) => Some((name, endpoint)),
+            Address::Sim => None,
+        });
         let of_metrics = self.target.metrics_url.iter_mut().flat_map(|list| &mut list.0);
         let of_engines =
             engines_mut(&mut self.kind).iter_mut().filter_map(|engine| match &mut engine.target {
                 EngineTarget::Server(Address::Server(endpoint)) => Some(("an engine’s URL", endpoint)),
                 _ => None,
             });
-        of_target.into_iter().chain(of_engines).chain(of_metrics.map(|url| ("a metrics URL", &mut url.0)))
+        of_target.chain(of_engines).chain(of_metrics.map(|url| ("a metrics URL", &mut url.0)))
     }
 }

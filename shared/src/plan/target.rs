@@ -19,6 +19,9 @@ const DEFAULT_TIMEOUT: Span = Span(Duration::from_secs(600));
 pub struct Target {
     /// The server's URL, such as `localhost:8000`, or `sim` for the simulated server.
     pub url: Option<Address>,
+    /// The URLs of further replicas. The load is spread evenly over `url` and these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_replicas: Vec<Address>,
     /// The model. The default is the one that the server lists.
     pub model: Option<String>,
     /// The model's tokenizer: a file, a folder, or a name on the Hugging Face hub.
@@ -33,6 +36,9 @@ pub struct Target {
     pub stream_options: bool,
     /// Whether a chat reply's length is sent as `max_completion_tokens`, and not as `max_tokens`.
     pub use_max_completion_tokens: bool,
+    /// Whether the documents to rerank are sent as `texts`, which TEI wants, and not as `documents`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub use_texts: bool,
     /// Whether requests of the Messages API mark what later requests will repeat, so that Anthropic caches it.
     pub cache_marks: bool,
     /// Whether a trial request is sent first.
@@ -71,6 +77,7 @@ impl Default for Target {
     fn default() -> Self {
         Self {
             url: None,
+            other_replicas: Vec::new(),
             model: None,
             tokenizer: None,
             api: None,
@@ -78,6 +85,7 @@ impl Default for Target {
             ignore_eos: true,
             stream_options: true,
             use_max_completion_tokens: false,
+            use_texts: false,
             cache_marks: true,
             probe: true,
             wait: None,
@@ -109,13 +117,30 @@ impl Target {
 
     /// The API that was chosen, or else the one that the URL names, or else the chat API.
     pub fn api(&self) -> Api {
-        self.api.or_else(|| self.endpoint()?.api()).unwrap_or(Api::Chat)
+        self.api.or_else(|| self.endpoint()?.api()).unwrap_or_default()
     }
 
     /// The URL, unless the target is the simulated server.
     pub fn endpoint(&self) -> Option<&Endpoint> {
-        let Some(Address::Server(endpoint)) = &self.url else { return None };
-        Some(endpoint)
+        self.url.as_ref()?.endpoint()
+    }
+
+    /// The URLs of the replicas after the first.
+    pub fn other_endpoints(&self) -> impl Iterator<Item = &Endpoint> + Clone {
+        self.other_replicas.iter().filter_map(Address::endpoint)
+    }
+
+    /// The name of each replica: its host and port, and its number if another has the same. It is empty if the target
+    /// is a single server.
+    pub fn replica_names(&self) -> Vec<String> {
+        let first = self.endpoint().filter(|_| !self.other_replicas.is_empty());
+        let hosts: Vec<&str> =
+            first.into_iter().chain(self.other_endpoints()).map(Endpoint::authority).collect();
+        let name = |(host, number): (&&str, u32)| match hosts.iter().filter(|other| *other == host).count() {
+            1 => (*host).to_owned(),
+            _ => format!("{host} #{number}"),
+        };
+        hosts.iter().zip(1..).map(name).collect()
     }
 
     /// What tells this server from others: its scheme, host and port, or `sim`.

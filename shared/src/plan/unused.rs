@@ -4,7 +4,7 @@
 //! since one file may serve several commands.
 
 use super::class::Class;
-use super::endpoint::Api;
+use super::endpoint::{Api, ApiOutput};
 use super::engines::{self, Engine};
 use super::file::PlanFile;
 use super::length::Length;
@@ -168,13 +168,52 @@ static RULES: &[Rule] = &[
         affects: &[Keys(&["join-timeout"])],
     },
     Rule {
-        why: "with the embeddings API, which generates no tokens",
+        why: "with this API, which generates no tokens",
         holds: |plan| !uses_api(plan, Api::generates),
         affects: &[
             ClassKeys(&["output-tokens"], |class| is_above_one(class.output_tokens.as_ref())),
-            FlagOnly("no-stream"),
-            Keys(&["no-ignore-eos", "canaries", "expect-field", "grader", "save-replies"]),
+            Keys(&["no-ignore-eos", "canaries", "expect-field", "grader"]),
         ],
+    },
+    Rule {
+        why: "with this API, whose replies have no text",
+        holds: |plan| !uses_api(plan, |api| matches!(api.output(), ApiOutput::Tokens | ApiOutput::Transcript)),
+        affects: &[Keys(&["save-replies"])],
+    },
+    Rule {
+        why: "with this API, whose replies are never streamed",
+        holds: |plan| !uses_api(plan, Api::can_stream),
+        affects: &[FlagOnly("no-stream")],
+    },
+    Rule {
+        why: "outside the embeddings and the rerank API",
+        holds: |plan| !uses_api(plan, Api::has_items),
+        affects: &[Keys(&["inputs"])],
+    },
+    Rule {
+        why: "outside the rerank API",
+        holds: |plan| !uses_api(plan, Api::has_query),
+        affects: &[Keys(&["use-texts"])],
+    },
+    Rule {
+        why: "with the rerank API, whose query opens each pair of texts",
+        holds: |plan| uses_api(plan, Api::has_query),
+        affects: &[Keys(&["prefix-tokens", "prefixes"])],
+    },
+    Rule {
+        why: "outside the transcriptions API",
+        holds: |plan| !uses_api(plan, Api::takes_audio),
+        affects: &[Keys(&["audio-seconds"])],
+    },
+    Rule {
+        why: "with the transcriptions API, which is sent no text",
+        holds: |plan| uses_api(plan, Api::takes_audio),
+        affects: &[Keys(&["workload", "input-tokens", "prefix-tokens", "prefixes", "tokenizer"])],
+    },
+    Rule {
+        why: "outside the speech API",
+        holds: |plan| !uses_api(plan, |api| api.output() == ApiOutput::Audio),
+        affects: &[Keys(&["voice"])],
     },
     Rule {
         why: "outside the chat API",
@@ -212,7 +251,7 @@ static RULES: &[Rule] = &[
     },
 ];
 
-/// A saved embedding run has `output_tokens = 1`, so a length of 1 gets no note.
+/// A saved run without output tokens has `output_tokens = 1`, so a length of 1 gets no note.
 fn is_above_one(length: Option<&Length>) -> bool {
     length.is_some_and(|length| length.longest() > 1)
 }
@@ -237,9 +276,7 @@ fn has_paced_arrivals(plan: &PlanFile) -> bool {
 /// Whether any conversation may have a second turn.
 fn has_sessions(plan: &PlanFile) -> bool {
     let may_have_turns = |class: &Class| {
-        let mut class = class.clone();
-        class.expand_preset();
-        class.turn_limit().map_or(class.data.is_some(), |turns| turns.longest() > 1)
+        class.expanded().turn_limit().map_or(class.data.is_some(), |turns| turns.longest() > 1)
     };
     plan.load.trace.is_some() || plan.classes.iter().any(may_have_turns)
 }
@@ -253,9 +290,7 @@ fn has_no_images(class: &Class) -> bool {
 }
 
 fn has_no_prefix(class: &Class) -> bool {
-    let mut class = class.clone();
-    class.expand_preset();
-    class.prefix_length() == 0
+    class.expanded().prefix_length() == 0
 }
 
 impl PlanFile {

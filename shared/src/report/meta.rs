@@ -13,7 +13,7 @@ use crate::log::record::Clock;
 use crate::log::workload_info::Lengths;
 use crate::plan::arrival::Arrival;
 use crate::plan::budget::Budgets;
-use crate::plan::endpoint::Address;
+use crate::plan::endpoint::{Address, Api};
 use crate::plan::slo::Objectives;
 use crate::plan::{Cost, Text, Variant};
 use crate::summary::Summary;
@@ -27,6 +27,10 @@ pub struct Meta {
     pub started_at: String,
     /// The server's address. A batch has none.
     pub target: Option<Address>,
+    /// The host and port of each replica. It is empty if the target is a single server.
+    pub replicas: Vec<String>,
+    /// The API of the requests.
+    pub api: Api,
     /// The model that was asked for.
     pub model: Option<String>,
     /// What the server seems to be, such as `vLLM 0.32.0`.
@@ -84,6 +88,8 @@ impl Meta {
             version: setup.version,
             started_at: date(setup.since_epoch),
             target: setup.target,
+            replicas: setup.replicas,
+            api: setup.api,
             model: setup.model,
             server: setup.server,
             labels: setup.labels,

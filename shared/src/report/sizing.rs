@@ -7,6 +7,7 @@ use crate::analysis::warning::NoSizing;
 use crate::analysis::{Figures, Steps};
 use crate::base::stats::ratio;
 use crate::plan::Cost;
+use crate::plan::endpoint::Api;
 
 const HOUR_S: f64 = 3600.0;
 
@@ -169,8 +170,9 @@ fn break_even(paying_rps: f64, rps: f64, spare: f64) -> Option<f64> {
 }
 
 /// Why some of the sizing that `cost` asks for cannot be given.
-pub(super) fn missing(cost: Cost, supply: Option<Supply>) -> Option<NoSizing> {
-    let needs_tokens = cost.gpus.is_some() || cost.cost_per_hour.is_some() || cost.price.is_some();
+pub(super) fn missing(cost: Cost, supply: Option<Supply>, api: Api) -> Option<NoSizing> {
+    let needs_tokens =
+        cost.price.is_some() || (api.generates() && (cost.gpus.is_some() || cost.cost_per_hour.is_some()));
     match supply {
         _ if cost.is_empty() => None,
         None => cost.asks_for_sizing().then_some(NoSizing::NoSloLoad),

@@ -9,7 +9,7 @@ use super::cells::{Counts, Labels, Times};
 use super::sample::e2el;
 use super::{CacheLookup, Sample, SampleOutcome, Samples, ServerFailure};
 use crate::base::units::{Span, Time, to_ms, to_nanos};
-use crate::log::check::{Check, Defect, Grade, RequestKind};
+use crate::log::check::{Check, Defect, Grade, RequestKind, WordErrors};
 use crate::log::record::Record;
 use crate::plan::metric::{Metric, PerMetric};
 use crate::plan::stage;
@@ -35,6 +35,8 @@ pub struct Columns {
     input_tokens: Counts,
     cached_tokens: Counts,
     output_tokens: Counts,
+    items: Counts,
+    audio: Times,
     kind: Counts,
     replaces_recorded: Counts,
     question: Counts,
@@ -42,6 +44,10 @@ pub struct Columns {
     leaked: Counts,
     degenerate: Counts,
     grade: Counts,
+    spoken_words: Counts,
+    word_errors: Counts,
+    /// The replica that each request was sent to.
+    replica: Labels,
     /// The model that each reply named.
     model: Labels,
     /// The server's stage times, by the names that budgets use. A column here or in `headers` may end before the last
@@ -57,6 +63,7 @@ impl Columns {
         self.push_stages(record);
         let row = self.outcome.len();
         record.model.iter().for_each(|model| self.model.set(row, model));
+        record.replica.iter().for_each(|replica| self.replica.set(row, replica));
         for (name, value) in &record.headers {
             self.headers.entry(name.clone()).or_default().set(row, value);
         }
@@ -79,12 +86,17 @@ impl Columns {
         self.input_tokens.push(sample.input_tokens);
         self.cached_tokens.push(sample.cached_tokens);
         self.output_tokens.push(sample.output_tokens);
+        self.items.push(sample.items);
+        self.audio.push(sample.audio);
         self.kind.push(sample.kind as u32);
         self.replaces_recorded.push(u32::from(sample.replaces_recorded));
         self.question.push(sample.question);
         self.leaked.push(sample.check.map(|check| u32::from(check.leaked)));
         self.degenerate.push(sample.check.and_then(|check| Some(check.degenerate? as u32)));
         self.grade.push(sample.grade().map(|grade| grade as u32));
+        let words = sample.check.and_then(|check| check.words);
+        self.spoken_words.push(words.map(|words| words.spoken));
+        self.word_errors.push(words.map(|words| words.errors));
     }
 
     fn push_stages(&mut self, record: &Record) {
@@ -141,6 +153,11 @@ impl Columns {
         (0..self.outcome.len()).map(|row| self.model.get(row))
     }
 
+    /// The replica that each row's request was sent to.
+    pub fn replicas(&self) -> impl Iterator<Item = Option<&str>> {
+        (0..self.outcome.len()).map(|row| self.replica.get(row))
+    }
+
     /// The different models that the replies named.
     pub(crate) fn model_names(&self) -> &[String] {
         self.model.distinct()
@@ -195,12 +212,17 @@ impl Columns {
             input_tokens: self.input_tokens.only(rows),
             cached_tokens: self.cached_tokens.only(rows),
             output_tokens: self.output_tokens.only(rows),
+            items: self.items.only(rows),
+            audio: self.audio.only(rows),
             kind: self.kind.only(rows),
             replaces_recorded: self.replaces_recorded.only(rows),
             question: self.question.only(rows),
             leaked: self.leaked.only(rows),
             degenerate: self.degenerate.only(rows),
             grade: self.grade.only(rows),
+            spoken_words: self.spoken_words.only(rows),
+            word_errors: self.word_errors.only(rows),
+            replica: self.replica.only(rows),
             model: self.model.only(rows),
             stages: self.stages.iter().map(|(name, times)| (name.clone(), times.only(rows))).collect(),
             headers: self.headers.iter().map(|(name, values)| (name.clone(), values.only(rows))).collect(),
@@ -256,6 +278,8 @@ impl Row<'_> {
             input_tokens: columns.input_tokens.get(row),
             cached_tokens: columns.cached_tokens.get(row),
             output_tokens: columns.output_tokens.get(row),
+            items: columns.items.get(row),
+            audio: columns.audio.get(row),
             kind: columns.kind.one_of(row, RequestKind::ALL).unwrap_or_default(),
             replaces_recorded: columns.replaces_recorded.get(row) > Some(0),
             question: columns.question.get(row),
@@ -263,6 +287,8 @@ impl Row<'_> {
                 degenerate: columns.degenerate.one_of(row, Defect::ALL),
                 grade: columns.grade.one_of(row, Grade::ALL),
                 leaked: leaked > 0,
+                words: (columns.spoken_words.get(row).zip(columns.word_errors.get(row)))
+                    .map(|(spoken, errors)| WordErrors { spoken, errors }),
             }),
         }
     }

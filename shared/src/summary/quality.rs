@@ -27,6 +27,10 @@ pub struct Quality {
     pub out_of_tokens: u64,
     /// The replies that held the code of another request's canary.
     pub leaked: u64,
+    /// The words that were spoken in the audio whose text is known.
+    pub spoken_words: u64,
+    /// The words that the transcripts of that audio replaced, added or left out.
+    pub word_errors: u64,
 }
 
 impl Quality {
@@ -49,6 +53,15 @@ impl Quality {
         self.correct += u64::from(check.grade == Some(Grade::Correct));
         self.out_of_tokens += u64::from(check.grade == Some(Grade::OutOfTokens));
         self.leaked += u64::from(check.leaked);
+        if let Some(words) = check.words {
+            self.spoken_words += u64::from(words.spoken);
+            self.word_errors += u64::from(words.errors);
+        }
+    }
+
+    /// `word_errors / spoken_words`, which may be above 1.
+    pub fn word_error_rate(self) -> Option<f64> {
+        ratio(self.word_errors as f64, self.spoken_words as f64)
     }
 
     /// `correct / graded`.

@@ -5,10 +5,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::CacheLookup;
+use crate::base::stats::ratio;
 use crate::base::units::Time;
 use crate::log::check::{Check, Grade, RequestKind};
 use crate::log::record::{ErrorKind, HangUp, Outcome, Record};
 use crate::plan::metric::{Metric, PerMetric};
+
+/// A player buffers about this much before it starts, so a shorter underrun is not heard.
+const AUDIBLE_UNDERRUN: Duration = Duration::from_millis(20);
 
 /// How an attempt ended, with the generator's own failures set apart from the server's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
@@ -101,6 +105,10 @@ pub struct Sample {
     pub cached_tokens: Option<u32>,
     /// The output tokens.
     pub output_tokens: Option<u32>,
+    /// The number of texts that were embedded or reranked.
+    pub items: Option<u32>,
+    /// The length of the audio that was transcribed or spoken.
+    pub audio: Option<Duration>,
     /// What the request is for, besides making load.
     pub kind: RequestKind,
     /// The request is a canary that took the place of a dataset's row or a trace's entry.
@@ -155,9 +163,24 @@ impl Sample {
         Some(self.age.saturating_sub(self.delay?))
     }
 
-    /// The time from being written to the first token, or without a stream to the end.
+    /// Whether a listener would hear a gap. Returns `None` unless the reply is speech.
+    pub fn has_audible_gap(&self) -> Option<bool> {
+        Some(self.latency.underrun? >= AUDIBLE_UNDERRUN)
+    }
+
+    /// The seconds of audio that were transcribed or spoken in each second of a success's E2EL.
+    pub fn real_time_speed(&self) -> Option<f64> {
+        ratio(self.audio?.as_secs_f64(), self.latency.e2el?.as_secs_f64())
+    }
+
+    /// The time from being written to the first token or the first audio of a stream.
+    pub fn streamed_first(&self) -> Option<Duration> {
+        self.latency.ttft.or(self.latency.ttfa)
+    }
+
+    /// The time from being written to the first output, or without a stream to the end.
     pub(crate) fn first_output(&self) -> Option<Duration> {
-        self.latency.ttft.or(self.served())
+        self.streamed_first().or(self.served())
     }
 
     /// When the attempt ended.
@@ -172,7 +195,7 @@ impl Sample {
 
     /// The time from falling due to the first output, or if there was none, to the end.
     pub fn wait(&self) -> Duration {
-        self.delay.zip(self.latency.ttft).map_or(self.age, |(delay, ttft)| delay + ttft)
+        self.delay.zip(self.streamed_first()).map_or(self.age, |(delay, first)| delay + first)
     }
 
     pub(crate) fn is_shed(&self) -> bool {
@@ -214,6 +237,8 @@ impl From<&Record> for Sample {
                 tpot: record.unbuffered_tpot().filter(|_| record.is_ok()),
                 itl: None,
                 stall: record.stall(),
+                ttfa: record.ttfa,
+                underrun: record.underrun,
                 e2el: e2el(outcome, age, delay),
                 session: None,
             },
@@ -224,6 +249,8 @@ impl From<&Record> for Sample {
             input_tokens,
             cached_tokens,
             output_tokens,
+            items: record.items,
+            audio: record.audio,
             kind: record.kind,
             replaces_recorded: record.replaces_recorded,
             question: record.kind.has_answer().then(|| record.row.unwrap_or(record.conversation as u32)),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::stats::ratio;
+use crate::base::stats::{average, ratio};
 use crate::base::units::Time;
 use crate::log::metrics::{Reading, Series};
 
@@ -57,6 +57,8 @@ pub struct ServerFigures {
     pub queue_ms: Option<f64>,
     /// The mean time that a request spent in prefill.
     pub prefill_ms: Option<f64>,
+    /// The mean tokens that a request gained in one forward pass. It is null without speculative decoding.
+    pub tokens_per_pass: Option<f64>,
     /// The mean use of the GPUs, from 0 to 1.
     pub gpu_use: Option<f64>,
     /// The mean power that all the GPUs drew together.
@@ -169,6 +171,15 @@ impl Metrics {
             preemptions: sum(Series::Preemptions),
             queue_ms: per(Series::QueueSeconds, Series::Queued).map(|seconds| seconds * 1e3),
             prefill_ms: per(Series::PrefillSeconds, Series::Prefilled).map(|seconds| seconds * 1e3),
+            tokens_per_pass: per(Series::AcceptedDraftTokens, Series::Drafts)
+                .map(|accepted| 1.0 + accepted)
+                .or_else(|| {
+                    average(
+                        self.0
+                            .values()
+                            .filter_map(|source| source.over(Series::TokensPerPass, from, until)?),
+                    )
+                }),
             gpu_use: per(Series::GpuUse, Series::Gpus).filter(is_a_share),
             gpu_watts: sum(Series::GpuWatts),
         }

@@ -207,7 +207,7 @@ impl Sessions {
         }
     }
 
-    /// Whether any session began in the step.
+    /// Whether no session began in the step.
     pub fn is_empty(&self) -> bool {
         self.open.is_empty() && self.ended_count == 0
     }

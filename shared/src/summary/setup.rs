@@ -14,7 +14,7 @@ use crate::log::record::Record;
 use crate::log::workload_info::WorkloadInfo;
 use crate::plan::arrival::Arrival;
 use crate::plan::budget::Budgets;
-use crate::plan::endpoint::Address;
+use crate::plan::endpoint::{Address, Api};
 use crate::plan::slo::Objectives;
 use crate::plan::{Cost, Plan, RunKind, Text, Variant};
 
@@ -42,8 +42,10 @@ pub struct Setup {
     pub workload_info: WorkloadInfo,
     /// The credentials that were left out of the saved plan.
     pub withheld: Vec<String>,
-    /// The API generates tokens, unlike that of embeddings.
-    pub generates: bool,
+    /// The API of the requests.
+    pub api: Api,
+    /// The name of each replica. It is empty if the target is a single server.
+    pub replicas: Vec<String>,
     /// The requests asked for streamed replies.
     pub streams: bool,
     /// The requests asked the model not to stop before their length.
@@ -132,11 +134,12 @@ impl Setup {
             spending_limits: spending_limits.into_iter().flatten().map(String::from).collect(),
             recorded_headers: target.recorded_headers().iter().map(ToString::to_string).collect(),
             metrics_hosts: target.metrics_urls().iter().map(|url| url.0.authority().into()).collect(),
+            replicas: target.replica_names(),
             target: target.url,
             model: target.model,
             labels,
             classes: classes.collect(),
-            generates: plan.api().generates(),
+            api: plan.api(),
             streams: target.stream,
             ignores_eos: target.ignore_eos,
             has_fixed_salt: plan.salt.is_some(),
@@ -150,6 +153,12 @@ impl Setup {
             cost,
             ..Self::default()
         }
+    }
+
+    /// The name of the source of metrics at `index`. It is `None` for the metrics of a target that is a single server.
+    pub fn metrics_host(&self, index: usize) -> Option<&str> {
+        let hosts = if self.metrics_hosts.is_empty() { &self.replicas } else { &self.metrics_hosts };
+        hosts.get(index).map(String::as_str)
     }
 
     /// Whether the run compared engines in batches.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BatchTotals, Columns, Extremes, Observations, Recording, Recordings, Row, Sample, SampleOutcome, Samples,
-    Sessions, Slowest, Typical, samples_of, unknown_class,
+    BatchTotals, Columns, Completed, DecodePasses, Extremes, Observations, Recording, Recordings, Row,
+    Sample, SampleOutcome, Samples, Sessions, Slowest, Typical, samples_of, unknown_class,
 };
 use crate::base::stats::Gaps;
 use crate::base::text::Invalid;
@@ -78,6 +78,10 @@ pub struct ClassSummary {
     pub completions: u64,
     /// The number of `completions` that had no count of their tokens.
     pub uncounted: u64,
+    /// The other work in `completions`.
+    pub completed: Completed,
+    /// The forward passes that made the measured successes.
+    pub passes: DecodePasses,
     /// The output tokens that arrived in the window.
     pub tokens: f64,
     /// The sessions that began in the step.
@@ -186,6 +190,7 @@ impl ClassSummary {
         }
         if record.is_ok() {
             self.recordings.add(record, sample);
+            self.passes.add(record);
             if self.excused_gaps.is_some() || !record.read_lag.is_zero() {
                 let excused = self.excused_gaps.get_or_insert_with(|| self.gaps.clone());
                 record.token_gaps().for_each(|gap| excused.add(gap.saturating_sub(record.read_lag)));
@@ -214,6 +219,7 @@ impl ClassSummary {
         if record.is_ok() && is_within && !left_out().any(|pause| pause.overlaps(record.ended, record.ended))
         {
             self.completions += 1;
+            self.completed.add(record);
             self.uncounted += u64::from(record.output_tokens.is_none());
         }
     }

@@ -160,7 +160,7 @@ impl Tune {
     /// A tune of which nothing has been measured.
     pub fn new(tuning: &Tuning, since_epoch: Duration, workload: Vec<String>) -> Result<Self, Invalid> {
         let plans = (0..tuning.candidates.len()).map(|index| tuning.plan(index, SHOWN_PORT));
-        let mut plans = plans.collect::<Result<Vec<_>, _>>()?;
+        let plans = plans.collect::<Result<Vec<_>, _>>()?;
         let candidates = plans.iter().enumerate().map(|(index, plan)| Candidate {
             settings: tuning.shown_settings(index),
             cost: plan.cost,
@@ -175,7 +175,9 @@ impl Tune {
             classes: plans[0].classes.iter().map(with_slo).collect(),
             varied_workload: tuning.varied_workload(),
             candidates: candidates.collect(),
-            has_data: plans.iter_mut().any(|plan| plan.files_mut().next().is_some()),
+            has_data: plans.iter().any(|plan| {
+                plan.kind.trace().is_some() || plan.classes.iter().any(|class| class.data.is_some())
+            }),
             activity: None,
             time_left: None,
             ending: None,

@@ -1,5 +1,6 @@
 //! The charts of a comparison: several runs' curves overlaid, and trends over a history of runs.
 
+use loadline_shared::analysis::Throughput;
 use loadline_shared::base::format::{minute, number};
 use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::By;
@@ -10,7 +11,7 @@ use loadline_shared::verdict::Verdict;
 
 use super::axis::Y_HEADROOM;
 use super::{Anchor, Axis, Chart, FRAME, Frame, Mark, Plot, SERIES, Shape, X_HEADROOM, max_or_zero, short};
-use crate::words::{compare as words, in_class, subject};
+use crate::words::{capitalised, compare as words, in_class, subject};
 
 /// The most objectives that get a chart each.
 const MAX_OBJECTIVES: usize = 8;
@@ -67,8 +68,15 @@ pub fn overlays(comparison: &Comparison) -> Vec<Chart> {
     };
     add_tail(Metric::Ttft, |point| point.ttft_p99_ms);
     add_tail(Metric::Tpot, |point| point.tpot_p99_ms);
+    add_tail(Metric::Ttfa, |point| point.ttfa_p99_ms);
     add_tail(Metric::E2el, |point| point.e2el_p99_ms);
-    panels.push(Panel::plain("Throughput", "Output tokens/s".into(), |point| point.output_tps));
+    let unit =
+        if base.api.generates() { "Output tokens/s".into() } else { capitalised(Throughput::unit(base.api)) };
+    let has_same_unit = move |member: &Member| Throughput::unit(member.api) == Throughput::unit(base.api);
+    let pick = move |member: &Member, point: &CurvePoint| {
+        point.throughput.or_tokens(point.output_tps).filter(|_| has_same_unit(member))
+    };
+    panels.push(Panel { title: "Throughput", unit, limit_ms: None, pick: Box::new(pick) });
     // A single load makes no line, and the tables already show its figures.
     let has_line = |panel: &&Panel<'_>| {
         members.iter().any(|(_, member)| {

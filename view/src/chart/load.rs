@@ -242,7 +242,7 @@ fn panels(report: &Report) -> Vec<ClassPanel<'_>> {
         .take(if report.steps.has_several_classes() { MAX_PANELS } else { usize::MAX })
         .collect();
     if panels.iter().all(|(_, panel, _)| panel.metric().is_none()) {
-        let unjudged = [Metric::Ttft, Metric::Tpot, Metric::E2el]
+        let unjudged = [Metric::Ttft, Metric::Tpot, Metric::Ttfa, Metric::E2el]
             .map(|metric| (Cow::Borrowed(report), Panel::Unjudged(metric), None));
         panels.extend(unjudged.into_iter().filter(has_data).take(2));
     }

@@ -63,9 +63,12 @@ impl Detail<'_> {
         successes.filter_map(move |sample| Some((sample, self.judge.value(&sample, metric)?)))
     }
 
-    /// TTFT, or E2EL where nothing was streamed.
+    /// TTFT or TTFA, or E2EL where nothing was streamed.
     fn first_output_metric(&self) -> Metric {
-        if self.figures.latency.ttft.is_some() { Metric::Ttft } else { Metric::E2el }
+        [Metric::Ttft, Metric::Ttfa]
+            .into_iter()
+            .find(|&metric| self.figures.latency[metric].is_some())
+            .unwrap_or(Metric::E2el)
     }
 
     /// The metric, percentile and limit of the objective that is closest to its limit, or furthest past it.
@@ -183,14 +186,13 @@ impl Detail<'_> {
         } else {
             format!("1 of every {} requests", number(stride as f64))
         };
-        let tip = if self.first_output_metric() == Metric::Ttft {
-            ". A bar’s first part is its TTFT"
-        } else {
-            ""
+        let tip = match self.first_output_metric() {
+            Metric::E2el => String::new(),
+            metric => format!(". A bar’s first part is its {}", metric.short_name()),
         };
         let x = Axis::between(0.0, max_or_zero(shown().map(|(_, sample)| seconds(&sample, sample.age))), 5);
         let rows = shown().count() as f64;
-        let mut plot = Plot::new(title, which + tip, x, Axis::between(0.0, rows, 1), FRAME);
+        let mut plot = Plot::new(title, which + &tip, x, Axis::between(0.0, rows, 1), FRAME);
         for tick in x.ticks() {
             plot.guide(tick, None, "grid", "");
         }
@@ -203,7 +205,7 @@ impl Detail<'_> {
         for (row, (index, sample)) in shown().enumerate() {
             let sample = &sample;
             let (from, middle) = (seconds(sample, Duration::ZERO), rows - row as f64 - 0.5);
-            let first_token = sample.latency.ttft.map(|ttft| sample.delay.unwrap_or_default() + ttft);
+            let first_token = sample.streamed_first().map(|first| sample.delay.unwrap_or_default() + first);
             let classes =
                 if self.misses(sample) { ["bar fail thin", "bar fail"] } else { ["bar quiet thin", "bar"] };
             for (length, class) in [Some(sample.age), first_token].into_iter().flatten().zip(classes) {
@@ -223,7 +225,15 @@ impl Detail<'_> {
         };
         let age = milliseconds(Some(to_ms(sample.age)));
         let outcome = match sample.outcome {
-            SampleOutcome::Ok => [Metric::Ttft, Metric::Tpot, Metric::E2el].map(figure).join(", "),
+            SampleOutcome::Ok => {
+                let shown =
+                    [Metric::Ttft, Metric::Tpot, Metric::Ttfa, Metric::Underrun, Metric::E2el].into_iter();
+                shown
+                    .filter(|&metric| sample.latency[metric].is_some())
+                    .map(figure)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            }
             SampleOutcome::Failed | SampleOutcome::ClientFault => format!("Failed after {age}"),
             SampleOutcome::Cancelled => format!("Cancelled after {age}"),
             SampleOutcome::HungUp => format!("The user hung up after {age}"),

@@ -68,7 +68,11 @@ struct Timeline<'a> {
 impl Timeline<'_> {
     fn charts(&self) -> Vec<Chart> {
         let mut plots = vec![self.flow()];
-        plots.extend(self.backdrop.metrics.iter().map(|&metric| self.latency(metric)));
+        // A server may ignore the request for a stream. A live chart waits for its first value.
+        let has_values = |metric: &&Metric| {
+            self.is_live || self.seconds.iter().any(|second| second.latency.contains_key(metric))
+        };
+        plots.extend(self.backdrop.metrics.iter().filter(has_values).map(|&metric| self.latency(metric)));
         plots.push(self.in_flight());
         plots
             .extend(SERVER_CHARTS.iter().filter_map(|&(title, unit, lines)| self.server(title, unit, lines)));

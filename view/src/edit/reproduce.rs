@@ -51,7 +51,14 @@ impl Reproduction {
 pub fn has_https_url(plan: &Plan) -> bool {
     let engines = plan.engines().iter().map(|engine| engine.target.to_string());
     let metrics = plan.target.metrics_urls().iter().map(ToString::to_string);
-    let mut urls = plan.target.url.iter().map(ToString::to_string).chain(engines).chain(metrics);
+    let mut urls = plan
+        .target
+        .url
+        .iter()
+        .chain(&plan.target.other_replicas)
+        .map(ToString::to_string)
+        .chain(engines)
+        .chain(metrics);
     urls.any(|url| url.to_lowercase().starts_with("https:"))
 }
 

@@ -11,6 +11,9 @@ use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
 use loadline_shared::summary::Quality;
 
+/// The metrics whose columns stand at the end, so that the other columns keep the positions that users rely on.
+const LAST_METRICS: [Metric; 3] = [Metric::Session, Metric::Ttfa, Metric::Underrun];
+
 pub(super) fn write(report: &Report) -> String {
     if report.is_batch() {
         let rows: Vec<Cells> = report.batch.iter().map(batch_cells).collect();
@@ -100,7 +103,8 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("started_at", cell(step.map(|step| &step.started_at))),
     ];
     let latency = |metric: Metric| (metric.to_string(), figures.and_then(|figures| figures.latency[metric]));
-    let of_requests = Metric::ALL.iter().copied().filter(|&metric| metric != Metric::Session).map(latency);
+    let of_requests =
+        Metric::ALL.iter().copied().filter(|metric| !LAST_METRICS.contains(metric)).map(latency);
     let of_requests = of_requests.chain([("delay".into(), figures.and_then(|figures| figures.delay_ms))]);
     let spread_cells = |(metric, spread): (String, Option<Distribution>)| {
         let values = spread.map(|Distribution { mean, p50, p90, p95, p99, max, .. }| {
@@ -142,12 +146,22 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("session_server_share", cell(sessions.and_then(|sessions| sessions.server_share))),
         ("cost_per_session", cell(sessions.and_then(|sessions| sessions.cost_per_session))),
     ];
+    let other_units = [
+        ("items_per_second", figure(|figures| figures.throughput.items_per_second)),
+        ("audio_seconds_per_second", figure(|figures| figures.throughput.audio_seconds_per_second)),
+        ("input_tps", figure(|figures| figures.throughput.input_tps)),
+        ("real_time_speed", figure(|figures| figures.real_time_speed)),
+        ("underrun_share", figure(|figures| figures.underrun_share)),
+        ("word_error_rate", figure(|figures| figures.word_error_rate)),
+        ("tokens_per_pass", cell(step.and_then(|step| Some(step.speculation?.tokens_per_pass)))),
+    ];
     let named = |(name, value): (&str, String)| (name.to_owned(), value);
     let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), defuse_formula(&value.0)));
     let of_step = single.into_iter().map(named).chain(of_requests.flat_map(spread_cells));
     of_step
         .chain(run.into_iter().map(named))
-        .chain(spread_cells(latency(Metric::Session)))
+        .chain(LAST_METRICS.map(latency).into_iter().flat_map(spread_cells))
+        .chain(other_units.into_iter().map(named))
         .chain(labels)
         .collect()
 }

@@ -1,5 +1,6 @@
 //! A form's classes: which one is shown, and where its prompts come from.
 
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::settings::setting;
 use loadline_shared::plan::{Class, Mode, PlanFile, Preset};
 
@@ -55,6 +56,8 @@ impl ClassForm {
 pub enum Source {
     /// Short prompts and replies, for the simulated server.
     QuickLook,
+    /// The default requests of an API that generates no tokens.
+    Synthetic,
     /// The lengths of a named workload.
     Preset(Preset),
     /// A dataset.
@@ -62,15 +65,20 @@ pub enum Source {
 }
 
 impl Source {
-    /// Every source, in the order in which the form offers them.
-    pub fn all() -> impl Iterator<Item = Self> {
-        [Self::QuickLook].into_iter().chain(Preset::ALL.iter().copied().map(Self::Preset)).chain([Self::File])
+    /// The sources that the form offers for `api`, in their order.
+    pub fn all(api: Api) -> Vec<Self> {
+        let presets = Preset::ALL.iter().copied().map(Self::Preset);
+        match api.generates() {
+            true => [Self::QuickLook].into_iter().chain(presets).chain([Self::File]).collect(),
+            false => vec![Self::Synthetic, Self::File],
+        }
     }
 
     /// The text of the source's button.
     pub fn title(self) -> &'static str {
         match self {
             Self::QuickLook => "Quick look",
+            Self::Synthetic => "Synthetic",
             Self::Preset(preset) => preset.title(),
             Self::File => "From a file…",
         }
@@ -82,7 +90,7 @@ impl Source {
             Self::Preset(preset) => {
                 ClassForm::of(&Class { workload: Some(preset), ..Class::default() }).values
             }
-            Self::File => Values::new(),
+            Self::Synthetic | Self::File => Values::new(),
         }
     }
 
@@ -103,7 +111,9 @@ impl Form {
             return Some(Source::File);
         }
         let lengths = LENGTHS.map(|name| self.get_in(class, setting(name)));
-        Source::all().find(|&source| source != Source::File && source.lengths() == lengths)
+        Source::all(self.api())
+            .into_iter()
+            .find(|&source| source != Source::File && source.lengths() == lengths)
     }
 
     /// Fills in the shown class's lengths from a source that the user chose.

@@ -26,11 +26,15 @@ fn flags(plan: &Plan) -> Option<Vec<String>> {
     if !gives_plan(None) || form.sets_any(Group::Class) || form.classes.len() > 1 {
         return None;
     }
-    let (verb, subject) = (plan.verb(), if plan.is_batch() { "engine" } else { "target" });
-    let subjects = form.get(subject).lines().map(|line| quoted(line).filter(|_| !line.starts_with('-')));
+    let verb = plan.verb();
+    let arguments: &[&str] = if plan.is_batch() { &["engine"] } else { &["target", "other-replicas"] };
+    let subjects = arguments
+        .iter()
+        .flat_map(|name| form.get(name).lines())
+        .map(|line| quoted(line).filter(|_| !line.starts_with('-')));
     let mut lines = vec![format!("loadline {verb} {}", subjects.collect::<Option<Vec<_>>>()?.join(" "))];
     for (field, value) in
-        form.filled(0).filter(|(field, _)| field.name != subject && !gives_plan(Some(field.name)))
+        form.filled(0).filter(|(field, _)| !arguments.contains(&field.name) && !gives_plan(Some(field.name)))
     {
         match field.control {
             Control::Switch => lines.push(format!("--{}", field.name)),

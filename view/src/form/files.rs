@@ -13,8 +13,17 @@ const DATA: &str = "data";
 const TRACE: &str = "trace";
 const TOKENIZER: &str = "tokenizer";
 /// The fields that change what is said of a dataset, or the expected time of a run with it.
-const DATA_DETAILS: [&str; 8] =
-    ["model", "class-model", "shuffle", "output-tokens", "turns", "think", "prefix-tokens", "prefixes"];
+const DATA_DETAILS: [&str; 9] = [
+    "inputs",
+    "model",
+    "class-model",
+    "shuffle",
+    "output-tokens",
+    "turns",
+    "think",
+    "prefix-tokens",
+    "prefixes",
+];
 /// The fields that change what is said of a trace, or the expected time of a run with it.
 const TRACE_DETAILS: [&str; 5] = ["speed", "duration", "requests", "warmup", "max-rate"];
 

@@ -1,7 +1,7 @@
 //! The server that a form names, and the fields that follow it.
 
-use loadline_shared::plan::endpoint::Address;
-use loadline_shared::plan::{Engine, EngineTarget, Mode, Preset};
+use loadline_shared::plan::endpoint::{Address, Api};
+use loadline_shared::plan::{Engine, EngineTarget, Mode, Preset, Target};
 use serde::{Deserialize, Serialize};
 
 use super::{Form, Source};
@@ -36,13 +36,26 @@ impl Form {
         if self.is_sim() { &self.real_server.url } else { self.get("target") }
     }
 
-    /// The scheme, host and port of the target, if it is a real server. For a batch, those of all its servers.
+    /// The scheme, host and port of the target, if it is a real server, and of its other replicas. For a batch, those of
+    /// all its servers.
     pub fn origin(&self) -> Option<String> {
         if self.mode == Mode::Batch {
             let origins = self.engine_servers().filter_map(|address| address.origin());
             return origins.reduce(|all, next| format!("{all} {next}"));
         }
-        self.target_origin()
+        let replicas =
+            self.get("other-replicas").lines().filter_map(|line| line.parse::<Address>().ok()?.origin());
+        self.target_origin().into_iter().chain(replicas).reduce(|all, next| format!("{all} {next}"))
+    }
+
+    /// The API that is chosen, or else the one that the URL names.
+    pub fn api(&self) -> Api {
+        Target {
+            api: self.get("api").parse().ok(),
+            url: self.get("target").parse().ok(),
+            ..Target::default()
+        }
+        .api()
     }
 
     fn target_origin(&self) -> Option<String> {
@@ -93,17 +106,25 @@ impl Form {
         if self.get("engine") == engines_for(self.get("target")) {
             self.set("engine", engines_for(&target));
         }
-        let earlier_source = self.default_source();
-        self.set("target", target);
-        for class in 0..self.classes.len() {
-            if !self.classes[class].is_source_chosen && self.source_of(class) == Some(earlier_source) {
-                self.fill_source(class, self.default_source());
-            }
-        }
+        self.set_with_workloads("target", target);
+    }
+
+    /// Sets the target or the API. A class follows with its workload, unless the user has chosen that.
+    pub(super) fn set_with_workloads(&mut self, name: &'static str, value: String) {
+        let follows = |&class: &usize| {
+            !self.classes[class].is_source_chosen && self.source_of(class) == Some(self.default_source())
+        };
+        let following: Vec<usize> = (0..self.classes.len()).filter(follows).collect();
+        self.store(0, name, value);
+        following.into_iter().for_each(|class| self.fill_source(class, self.default_source()));
     }
 
     fn default_source(&self) -> Source {
-        if self.is_sim() { Source::QuickLook } else { Source::Preset(Preset::Chat) }
+        match (self.api().generates(), self.is_sim()) {
+            (false, _) => Source::Synthetic,
+            (true, true) => Source::QuickLook,
+            (true, false) => Source::Preset(Preset::Chat),
+        }
     }
 
     /// A plan has either a target or engines. This fills in the other, for a switch to another kind of run.

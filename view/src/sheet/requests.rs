@@ -1,8 +1,9 @@
-//! The sheets of a step's slowest requests, and of its requests grouped by a response header or by model.
+//! The sheets of a step's slowest requests, and of its requests grouped by replica, by a response header or by model.
 
 use loadline_shared::analysis::{Split, StepReport};
 use loadline_shared::base::format::{DASH, milliseconds, number, percent};
 use loadline_shared::base::stats::ratio;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::stage;
 use loadline_shared::report::Report;
 use loadline_shared::summary::{Quality, SlowRequest};
@@ -40,8 +41,12 @@ pub(super) fn slowest(report: &Report, step: &StepReport, class: &str) -> Sheet 
         Head::words("Longest stage"),
         Head::words("Headers"),
     ]);
-    let note =
-        "The requests with the longest TTFT, the longest total time and the longest pause between chunks.";
+    let note = match report.meta.api.metrics().contains(&Metric::Ttft) {
+        true => {
+            "The requests with the longest TTFT, the longest total time and the longest pause between chunks."
+        }
+        false => "The requests that waited longest for their first output, and for their end.",
+    };
     Sheet::new(
         title("Slowest requests", report, step, class),
         note,
@@ -50,8 +55,8 @@ pub(super) fn slowest(report: &Report, step: &StepReport, class: &str) -> Sheet 
     )
 }
 
-/// One sheet for each recorded response header, with a row for each value of the header, and one by the model that
-/// answered if there were several.
+/// One sheet for each recorded response header, with a row for each value of the header. If there were several replicas
+/// or several models that answered, they get a sheet too.
 pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
     let figures = &step.classes[class];
     let line = |split: &Split, unnamed: &str| {
@@ -61,7 +66,12 @@ pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
             Entry::Figure(percent(all / figures.requests.total() as f64)),
             Entry::Figure(number(split.requests.error as f64)),
         ];
-        let spreads = [split.latencies.ttft_ms, split.latencies.tpot_ms, split.latencies.e2el_ms];
+        let spreads = [
+            split.latencies.ttft_ms,
+            split.latencies.tpot_ms,
+            split.latencies.ttfa_ms,
+            split.latencies.e2el_ms,
+        ];
         for spread in spreads {
             cells.extend(
                 [spread.map(|spread| spread.p50), spread.and_then(|spread| spread.p99)].map(Entry::figure),
@@ -87,7 +97,7 @@ pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
             Head::figures("Share", ""),
             Head::figures("Errors", "count"),
         ];
-        for metric in ["TTFT", "TPOT", "E2EL"] {
+        for metric in ["TTFT", "TPOT", "TTFA", "E2EL"] {
             columns.extend(["p50, ms", "p99, ms"].map(|unit| Head::figures(metric, unit)));
         }
         columns.extend([
@@ -107,10 +117,8 @@ pub fn splits(report: &Report, step: &StepReport, class: &str) -> Vec<Sheet> {
         if report.total_cost.is_some() { "The costs take the same prices for every model." } else { "" };
     let by_model =
         (!figures.by_model.is_empty()).then(|| sheet("model", &figures.by_model, "(not named)", note));
-    figures
-        .by_header
-        .iter()
-        .map(|(name, splits)| sheet(name, splits, "(no header)", ""))
-        .chain(by_model)
-        .collect()
+    let by_replica =
+        (!figures.by_replica.is_empty()).then(|| sheet("replica", &figures.by_replica, "(not sent)", ""));
+    let by_header = figures.by_header.iter().map(|(name, splits)| sheet(name, splits, "(no header)", ""));
+    by_replica.into_iter().chain(by_header).chain(by_model).collect()
 }

@@ -43,6 +43,7 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str, rendering: Opt
         metric_line(Metric::Answer).filter(|_| has_reasoning),
         line("Decode", "First token to last", figures.server_ms.get(DECODE).copied(), None),
         line("Inference", "Prefill and decode together", figures.server_ms.get(INFERENCE).copied(), None),
+        metric_line(Metric::Ttfa),
         metric_line(Metric::E2el),
         rendering.map(|times| rendering_line(times, figures)),
     ]);
@@ -50,7 +51,7 @@ pub fn streaming(report: &Report, step: &StepReport, class: &str, rendering: Opt
     columns.extend(["p50", "p99", "Max", "Limit", "Headroom"].map(|name| Head::figures(name, "ms")));
     columns.push(Head::words("Limit used"));
     Sheet::new(
-        title("Streaming", report, step, class),
+        title(if report.meta.api.can_stream() { "Streaming" } else { "Latency" }, report, step, class),
         note(figures, slo),
         columns,
         rows.into_iter().flatten().collect(),

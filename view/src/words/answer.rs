@@ -1,6 +1,7 @@
 //! The key figures and findings of a run, as labelled lines for the terminal and the exports.
 
-use loadline_shared::analysis::StepReport;
+use loadline_shared::analysis::warning::Warning;
+use loadline_shared::analysis::{StepReport, Throughput};
 use loadline_shared::base::format::{attainment, count, interval, number, per_second};
 use loadline_shared::report::{CapacityReport, PerUser, Report};
 use loadline_shared::verdict::Verdict;
@@ -10,9 +11,10 @@ use super::disturbance::disturbances;
 use super::limit::{self, misses};
 use super::model::{MODEL, model};
 use super::next_step::next_step;
+use super::throughput::{audio, delivered, speculation};
 use super::{
     Fact, abandonment, budget, caching, cold_start, load, overload, quality, sessions, sizing, total_cost,
-    used_tokens,
+    used_tokens, warning,
 };
 
 pub(super) const BOTTLENECK: &str = "Bottleneck";
@@ -41,10 +43,15 @@ pub fn answer(report: &Report) -> Vec<Fact> {
         ("Throughput", throughput(report))
     });
     lines.extend(report.per_user.map(|speed| ("Per user", per_user(report, speed))));
-    if let Some(step) = step_for_sessions(report) {
-        let facts = sessions(report, &step.figures).into_iter().chain(abandonment(step));
+    if let Some(step) = described_step(report) {
+        let facts = sessions(report, &step.figures)
+            .into_iter()
+            .chain(abandonment(step))
+            .chain(audio(&step.figures))
+            .chain(speculation(step));
         lines.extend(facts.map(|fact| with_load(fact, step)));
     }
+    lines.extend(replicas(report));
     lines.extend(quality::findings(report));
     lines.extend(limit::first_to_fail(report).map(|text| ("First to fail", text)));
     if let Some(diagnosis) = diagnosis(report) {
@@ -75,12 +82,25 @@ pub fn details(report: &Report) -> Vec<Fact> {
     lines
 }
 
+/// The line on a run's replicas, which names any that is slow or failing.
+pub(super) fn replicas(report: &Report) -> Option<Fact> {
+    let findings = report.warnings.iter().filter_map(|warning| match warning {
+        Warning::Replica(warning) => Some(warning::replicas::finding(warning)),
+        _ => None,
+    });
+    let findings = findings
+        .reduce(|all, next| format!("{all}; {next}"))
+        .unwrap_or("none was found slower than the others".into());
+    let replicas = report.meta.replicas.len();
+    (replicas > 0).then(|| ("Replicas", format!("{replicas} shared the load evenly; {findings}")))
+}
+
 fn with_load((label, text): Fact, step: &StepReport) -> Fact {
     (label, format!("{text} (load: {})", load(step)))
 }
 
-/// The step whose sessions the answer describes: the highest load that passes, or else the highest that was judged.
-fn step_for_sessions(report: &Report) -> Option<&StepReport> {
+/// The step whose sessions, audio and drafts the answer describes: the highest load that passes, or else the highest that was judged.
+fn described_step(report: &Report) -> Option<&StepReport> {
     let mut steps = report.steps.by_load();
     steps.retain(|(_, step)| step.is_sound());
     let within_slo = report.analysis().slo_level().unwrap_or(f64::INFINITY);
@@ -126,8 +146,8 @@ fn per_user(report: &Report, speed: PerUser) -> String {
     )
 }
 
-fn tokens_clause(output_tps: Option<f64>) -> String {
-    output_tps.map(|tps| format!(", {} output tokens/s in total", number(tps))).unwrap_or_default()
+fn delivered_clause(report: &Report, output_tps: Option<f64>, throughput: Throughput) -> String {
+    delivered(report.meta.api, output_tps, throughput).map(|text| format!(", {text}")).unwrap_or_default()
 }
 
 pub(super) fn capacity_interval(capacity: CapacityReport) -> Option<String> {
@@ -138,11 +158,20 @@ fn capacity(report: &Report) -> String {
     let Some(capacity) = report.capacity else { return "not measured".into() };
     let bound = if capacity.saturated { "" } else { "at least " };
     let interval = capacity_interval(capacity).map(|interval| format!(" ({interval})")).unwrap_or_default();
-    format!("{bound}{}{interval}{}", per_second(capacity.rps), tokens_clause(capacity.output_tps))
+    format!(
+        "{bound}{}{interval}{}",
+        per_second(capacity.rps),
+        delivered_clause(report, capacity.output_tps, capacity.throughput)
+    )
 }
 
 fn throughput(report: &Report) -> String {
     report.steps.busiest().map_or("not measured".into(), |(rps, step)| {
-        format!("{}{} (load: {})", per_second(rps), tokens_clause(step.figures.output_tps), load(step))
+        format!(
+            "{}{} (load: {})",
+            per_second(rps),
+            delivered_clause(report, step.figures.output_tps, step.figures.throughput),
+            load(step)
+        )
     })
 }

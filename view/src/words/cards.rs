@@ -1,6 +1,6 @@
 //! The top of a result page, as cards. A reader who knows none of loadline's terms should understand them.
 
-use loadline_shared::analysis::StepReport;
+use loadline_shared::analysis::{StepReport, Throughput};
 use loadline_shared::base::format::{DASH, count, interval, milliseconds, number, per_second};
 use loadline_shared::base::units::to_ms;
 use loadline_shared::plan::By;
@@ -9,11 +9,12 @@ use loadline_shared::plan::slo::Objective;
 use loadline_shared::report::{PerUser, Report};
 use loadline_shared::verdict::Verdict;
 
-use super::answer::{BOTTLENECK, NEXT_STEP, capacity_interval, speed_at_lowest_load};
+use super::answer::{BOTTLENECK, NEXT_STEP, capacity_interval, replicas, speed_at_lowest_load};
 use super::diagnosis::diagnosis;
 use super::limit::{self, steps_with_verdict};
 use super::model::{MODEL, model};
 use super::next_step::next_step;
+use super::throughput::delivered;
 use super::{Card, Fact, at_load, load, load_by, naming_fields, quality, sentence, sizing, total_cost};
 
 /// The key figures of a run, as one to three cards.
@@ -49,7 +50,8 @@ pub fn conclusions(report: &Report) -> Vec<Card> {
     let quality = of_facts("Quality of the replies", quality::findings(report));
     let sizing = of_facts("Sizing", sizing(report));
     let cost = total_cost(report).map(|(label, text)| Card::new(label, "", "", sentence(&text)));
-    [quality, sizing, cost, bottleneck, model, next_step].into_iter().flatten().collect()
+    let replicas = replicas(report).map(|(label, text)| Card::new(label, "", "", sentence(&text)));
+    [replicas, quality, sizing, cost, bottleneck, model, next_step].into_iter().flatten().collect()
 }
 
 /// The card for the SLO load, or else for the steps that pass.
@@ -113,13 +115,15 @@ fn throughput_at_slo_load(report: &Report, by: By) -> Option<String> {
     let rate = (by == By::Concurrency).then(|| per_second(supply.rps));
     let capacity = report.capacity.filter(|capacity| capacity.saturated);
     let share = capacity.map(|capacity| format!("{:.0}% of capacity", 100.0 * supply.rps / capacity.rps));
-    let tokens = supply.output_tps.map(|tps| format!("{} output tokens/s in total", number(tps)));
+    let tokens = delivered(report.meta.api, supply.output_tps, report.throughput_at(supply.rps));
     let figures: Vec<String> = [rate, share, tokens].into_iter().flatten().collect();
     (!figures.is_empty()).then(|| format!("that is {}", figures.join(", or ")))
 }
 
-fn tokens_sentence(output_tps: Option<f64>) -> String {
-    output_tps.map(|tps| format!(" That is {} output tokens/s in total.", number(tps))).unwrap_or_default()
+fn delivered_sentence(report: &Report, output_tps: Option<f64>, throughput: Throughput) -> String {
+    delivered(report.meta.api, output_tps, throughput)
+        .map(|text| format!(" That is {text}."))
+        .unwrap_or_default()
 }
 
 fn capacity_card(report: &Report) -> Card {
@@ -132,7 +136,7 @@ fn capacity_card(report: &Report) -> Card {
         "Capacity",
         format!("{bound}{}", per_second(capacity.rps)),
         capacity_interval(capacity).unwrap_or_default(),
-        meaning.to_owned() + &tokens_sentence(capacity.output_tps),
+        meaning.to_owned() + &delivered_sentence(report, capacity.output_tps, capacity.throughput),
     )
 }
 
@@ -142,8 +146,10 @@ fn throughput_card(report: &Report) -> Card {
     };
     let is_highest = report.steps.iter().all(|other| other.figures.achieved_rps <= Some(rps));
     let among = if is_highest { "any step" } else { "a step that ran to its end" };
-    let detail =
-        format!("The most that the server completed in {among}.{}", tokens_sentence(step.figures.output_tps));
+    let detail = format!(
+        "The most that the server completed in {among}.{}",
+        delivered_sentence(report, step.figures.output_tps, step.figures.throughput)
+    );
     Card::new("Throughput", per_second(rps), format!("load: {}", load(step)), detail)
 }
 
@@ -152,8 +158,10 @@ fn latency_card(report: &Report) -> Option<Card> {
     let has_latency = |step: &StepReport| step.shows_its_load() && step.figures.requests.ok > 0;
     let (_, lightest) = report.steps.by_load().into_iter().find(|(_, step)| has_latency(step))?;
     let median = |metric: Metric| lightest.figures.latency[metric].map(|spread| spread.p50);
-    let first_token = median(Metric::Ttft)
-        .map(|ttft| format!(" Its first token comes after {}.", milliseconds(Some(ttft))));
+    let first = |what: &str, metric: Metric| {
+        median(metric).map(|ms| format!(" Its first {what} comes after {}.", milliseconds(Some(ms))))
+    };
+    let first_token = first("token", Metric::Ttft).or_else(|| first("audio", Metric::Ttfa));
     let detail =
         format!("The median time for a whole reply at the lowest load.{}", first_token.unwrap_or_default());
     Some(Card::new("Reply time", milliseconds(median(Metric::E2el)), at_load(lightest), detail))

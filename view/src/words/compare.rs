@@ -205,6 +205,8 @@ pub(crate) fn figure_name(figure: Figure) -> String {
         Subject::Errors => "Errors",
         Subject::Degenerate => "Degenerate replies",
         Subject::Correct => "Correct replies",
+        Subject::Underruns => "Replies with gaps in playback",
+        Subject::WordErrors => "Word error rate",
         Subject::OutOfTokens => "Replies out of tokens",
         Subject::Leaked => "Leaked replies",
         Subject::Agreement => "Agreement with the base",

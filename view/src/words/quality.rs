@@ -3,7 +3,7 @@
 use loadline_shared::analysis::RunQuality;
 use loadline_shared::analysis::warning::Warning;
 use loadline_shared::analysis::warning::quality::{QualityWarning, Rise};
-use loadline_shared::base::format::{attainment, number, percent};
+use loadline_shared::base::format::{attainment, count, number, percent};
 use loadline_shared::log::check::Defect;
 use loadline_shared::report::Report;
 use loadline_shared::summary::Quality;
@@ -45,6 +45,16 @@ pub(super) fn findings(report: &Report) -> Vec<Fact> {
     [
         leak,
         grades_by_load(report).or_else(|| grades(quality.counts, report)).map(|text| ("Correct", text)),
+        quality.counts.word_error_rate().map(|rate| {
+            (
+                "Word errors",
+                format!(
+                    "{} of {} spoken in the whole run",
+                    percent(rate),
+                    count(quality.counts.spoken_words, "word")
+                ),
+            )
+        }),
         repeated,
     ]
     .into_iter()
@@ -128,7 +138,7 @@ fn defects(quality: &RunQuality) -> String {
     }
     let each =
         quality.defects.iter().map(|(&kind, &count)| format!("{} {}", number(count as f64), defect(kind)));
-    let advice = match quality.is_nearly_all_repeated() {
+    let advice = match quality.is_nearly_all_repeated() || quality.counts.spoken_words > 0 {
         true => "",
         false => ". Random prompts make healthy models write some such replies, so compare with another run",
     };

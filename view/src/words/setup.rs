@@ -32,6 +32,7 @@ pub fn title(setup: &Setup) -> String {
     }
     let model = excerpt(setup.model.as_deref().unwrap_or("A model"), MAX_NAME_CHARS);
     match &setup.target {
+        Some(_) if !setup.replicas.is_empty() => format!("{model} on {} replicas", setup.replicas.len()),
         Some(Address::Server(endpoint)) => format!("{model} on {}", endpoint.authority()),
         Some(Address::Sim) if model == "sim" => "The simulated server".into(),
         Some(Address::Sim) => format!("{model} on the simulated server"),
@@ -175,6 +176,7 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<Fact> {
     } else {
         vec![("Server", server(plan, report, &address)), ("Model", meta.model.clone().unwrap_or_default())]
     };
+    facts.extend((!meta.replicas.is_empty()).then(|| ("Replicas", meta.replicas.join(", "))));
     let workload_info = &summary.setup.workload_info;
     facts.extend(workload(plan).iter().map(|class| match plan.classes.len() {
         1 => ("Workload", super::capitalised(class)),
@@ -240,7 +242,7 @@ fn generator(plan: &Plan, report: &Report) -> String {
 /// Where the server's metrics were read from, or why there are none.
 fn metrics(plan: &Plan, summary: &Summary) -> String {
     let answering = summary.metrics.sources().filter(|(_, source)| source.scrapes > 0);
-    let host = |index: usize| summary.setup.metrics_hosts.get(index).map_or("the target", String::as_str);
+    let host = |index: usize| summary.setup.metrics_host(index).unwrap_or("the target");
     let failure = summary.metrics.sources().find_map(|(_, source)| source.first_failure.as_ref());
     match (answering.map(|(index, _)| host(index)).collect::<Vec<_>>().join(", "), failure) {
         _ if !plan.target.metrics || plan.is_batch() => "Not read".into(),

@@ -8,6 +8,7 @@ mod generator;
 pub mod import;
 mod job;
 mod quality;
+pub(super) mod replicas;
 mod replies;
 mod server;
 pub mod setup;
@@ -33,6 +34,7 @@ pub(super) fn text(warning: &Warning, report: &Report) -> WarningText {
         Warning::Saved(text) => text.clone(),
         Warning::Batch(warning) => batch::text(warning, report),
         Warning::Failures(failures) => failures::text(failures),
+        Warning::Replica(warning) => replicas::text(warning, report),
         Warning::Job(warning) => job::text(warning, report),
         Warning::Generator(warning) => generator::text(warning, report),
         Warning::Replies(warning) => replies::text(warning),

@@ -6,14 +6,13 @@ use loadline_shared::base::text::excerpt;
 use loadline_shared::base::units::Span;
 use loadline_shared::load::workload::shares;
 use loadline_shared::log::workload_info::{Basis, Lengths};
+use loadline_shared::plan::endpoint::{ApiInput, ApiOutput};
 use loadline_shared::plan::length::Length;
-use loadline_shared::plan::{Class, Plan, Turns, WaitTime, file_name};
+use loadline_shared::plan::{Class, Plan, Turns, WaitTime};
 use loadline_shared::report::Report;
 
+use super::warning::files::short_name;
 use super::{Fact, MAX_NAME_CHARS, cache_loss};
-
-/// The length at which the name of a file is cut.
-const MAX_FILE_NAME_CHARS: usize = 80;
 
 fn length(length: &Length) -> String {
     let tokens = |length: u32| number(length.into());
@@ -58,22 +57,38 @@ pub fn workload(plan: &Plan) -> Vec<String> {
 
 /// What one class sends: its prompts, replies, prefixes, images and turns.
 fn of_class(plan: &Plan, class: &Class) -> String {
-    let (generates, name) =
-        (plan.api().generates(), |path: &str| excerpt(file_name(path), MAX_FILE_NAME_CHARS));
-    let source = match (plan.kind.trace(), &class.data) {
-        (Some(trace), _) => format!("lengths from {}", name(trace)),
-        (_, Some(data)) => {
-            format!("{}prompts from {}", if class.is_shuffled() { "shuffled " } else { "" }, name(data))
-        }
-        _ if generates => format!("prompts of {} tokens", length(&class.input_length())),
-        _ => format!("texts of {} tokens to embed", length(&class.input_length())),
+    let api = plan.api();
+    let (things, purpose) = match (api.input(), api.output()) {
+        (_, ApiOutput::Tokens) => ("prompts", ""),
+        (_, ApiOutput::Transcript) => ("audio", " to transcribe"),
+        (_, ApiOutput::Audio) => ("texts", " to speak"),
+        (ApiInput::Documents, _) => ("documents", " to rerank"),
+        _ => ("texts", " to embed"),
     };
+    let source = match (plan.kind.trace(), &class.data) {
+        (Some(trace), _) => format!("lengths from {}", short_name(trace)),
+        (_, Some(data)) => {
+            format!(
+                "{}{things} from {}{purpose}",
+                if class.is_shuffled() { "shuffled " } else { "" },
+                short_name(data)
+            )
+        }
+        _ if api.takes_audio() => {
+            format!("{} s of synthetic audio{purpose}", class.audio_length()).replace("..", "–")
+        }
+        _ => format!("{things} of {} tokens{purpose}", length(&class.input_length())),
+    };
+    let inputs =
+        class.inputs.clone().or((api.has_query() && class.data.is_none()).then(|| class.input_count(api)));
     let size = class.image_size.unwrap_or_default();
     let more = [
+        inputs.map(|inputs| format!("{} in each request", length(&inputs))),
+        class.voice.as_ref().map(|voice| format!("in the voice {}", excerpt(voice, MAX_NAME_CHARS))),
         class
             .output_tokens
             .as_ref()
-            .filter(|_| generates)
+            .filter(|_| api.generates())
             .map(|tokens| format!("replies of {} tokens", length(tokens))),
         (class.prefix_length() > 0).then(|| {
             match (class.prefix_count(), number(class.prefix_length().into())) {

@@ -11,7 +11,7 @@ use crate::reply_text::CallPiece;
 pub struct Chat;
 
 impl Dialect for Chat {
-    fn prompt(&self, mut messages: Vec<Value>) -> Vec<Field> {
+    fn prompt(&self, mut messages: Vec<Value>, _: &Target) -> Vec<Field> {
         for message in
             messages.iter_mut().filter_map(Value::as_object_mut).filter(|message| message.len() > 2)
         {

@@ -93,7 +93,7 @@ pub fn read<'a>(text: &'a str, output: fn(&Choice<'_>) -> Option<Output>) -> Res
         fingerprint: envelope.system_fingerprint.as_str(),
         model: envelope.model.as_str(),
         times: envelope.timings.or(envelope.metrics),
-        is_last: false,
+        ..Message::default()
     })
 }
 

@@ -11,7 +11,7 @@ use crate::prompt::flattened;
 pub struct Completions;
 
 impl Dialect for Completions {
-    fn prompt(&self, messages: Vec<Value>) -> Vec<Field> {
+    fn prompt(&self, messages: Vec<Value>, _: &Target) -> Vec<Field> {
         vec![("prompt", flattened(&messages).into())]
     }
 

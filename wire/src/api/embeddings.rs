@@ -1,82 +1,51 @@
-//! OpenAI's embeddings. A reply is one vector, so it has an E2EL and no tokens.
+//! OpenAI's embeddings. A reply has a vector for each text of the request.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use loadline_shared::log::record::{ErrorKind, Failure};
-use loadline_shared::log::timing::{Output, Usage};
+use loadline_shared::log::timing::Usage;
 use loadline_shared::plan::Target;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Dialect, Field, Message, ReplyText, SimulatedReply};
+use super::{Dialect, Field, Message, SimulatedReply, items};
 use crate::counts::Counts;
-use crate::error;
-use crate::json::{self, Any};
-use crate::prompt::flattened;
+use crate::json::Any;
+use crate::prompt::each_text;
 
 pub struct Embeddings;
 
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct List<'a> {
-    data: Option<Vec<Entry<'a>>>,
-    usage: Any<'a>,
-    r#type: Any<'a>,
-    object: Any<'a>,
-    error: Any<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct Entry<'a> {
-    /// A list of numbers, or Base64.
-    embedding: Any<'a>,
-}
-
 impl Dialect for Embeddings {
-    fn prompt(&self, messages: Vec<Value>) -> Vec<Field> {
-        vec![("input", flattened(&messages).into())]
-    }
-
-    fn length_field(&self, _: &Target) -> Option<&'static str> {
-        None
-    }
-
-    fn event<'a>(&self, _: &str, data: &'a str) -> Result<Message<'a>, Failure> {
-        self.whole(data)?;
-        Err(Failure::new(ErrorKind::Malformed, "the reply is a stream, and embeddings come whole"))
+    fn prompt(&self, messages: Vec<Value>, _: &Target) -> Vec<Field> {
+        let mut texts: Vec<String> = each_text(&messages).collect();
+        vec![("input", if texts.len() == 1 { texts.remove(0).into() } else { texts.into() })]
     }
 
     fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure> {
-        let list: List<'a> = json::parse(text)?;
-        error::check(text, list.error, [list.r#type.as_str(), list.object.as_str()])?;
-        let mut vectors = list.data.iter().flatten().map(|entry| entry.embedding);
-        // JSON has no NaN, so servers write null in its place.
-        if vectors.clone().any(|vector| vector.json().starts_with('[') && vector.json().contains("null")) {
-            return Err(Failure::new(ErrorKind::Malformed, "the embedding has values that are not numbers"));
-        }
-        Ok(Message {
-            output: vectors.any(Any::is_filled).then_some(Output::Answer),
-            counts: Counts::of(list.usage),
-            ..Message::default()
+        items::read(text, |item| match item.embedding {
+            vector if !vector.is_filled() => Ok(false),
+            vector if has_only_numbers(vector) => Ok(true),
+            _ => Err(Failure::new(ErrorKind::Malformed, "an embedding has values that are not numbers")),
         })
     }
 
-    fn transcribe(&self, _: &Value, _: &mut ReplyText) {}
-
-    fn usage(&self, Counts { usage, total, .. }: Counts) -> Usage {
-        Usage { input: usage.input.or(total), cached: usage.cached, ..Usage::default() }
+    fn usage(&self, counts: Counts) -> Usage {
+        counts.of_input_alone()
     }
 
     fn simulated_whole(&self, reply: &SimulatedReply) -> Value {
-        let usage = json!({"prompt_tokens": reply.input_tokens, "total_tokens": reply.input_tokens});
-        json!({"data": [{"index": 0, "embedding": [1.0, 0.0]}], "usage": usage})
+        let vectors = (0..reply.items).map(|index| json!({"index": index, "embedding": [1.0, 0.0]}));
+        json!({"data": Value::from_iter(vectors), "usage": reply.input_usage()})
     }
+}
 
-    /// Embeddings are never streamed.
-    fn simulated_token(&self, _: &SimulatedReply, _: &str) -> String {
-        String::new()
-    }
-
-    fn simulated_end(&self, _: &SimulatedReply) -> String {
-        String::new()
-    }
+/// Whether a vector has no NaN and no infinity. It is a list, in which servers write null for those, or else Base64.
+fn has_only_numbers(vector: Any<'_>) -> bool {
+    let Ok(encoded) = serde_json::from_str::<String>(vector.json()) else {
+        let is_of_a_number =
+            |byte: u8| matches!(byte, b'0'..=b'9' | b'+'..=b'.' | b'e' | b'E' | b'[' | b']' | ..=b' ');
+        // A fold has no early exit, so the compiler can check many bytes at once.
+        return vector.json().bytes().fold(true, |all, byte| all & is_of_a_number(byte));
+    };
+    let is_finite = |bytes: &[u8; 4]| f32::from_le_bytes(*bytes).is_finite();
+    BASE64.decode(encoded).is_ok_and(|bytes| bytes.as_chunks().0.iter().all(is_finite))
 }

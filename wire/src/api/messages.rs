@@ -84,7 +84,7 @@ fn add_to_thinking(blocks: &mut Vec<Value>, block: &Value) {
 }
 
 impl Dialect for Messages {
-    fn prompt(&self, messages: Vec<Value>) -> Vec<Field> {
+    fn prompt(&self, messages: Vec<Value>, _: &Target) -> Vec<Field> {
         request::prompt(messages)
     }
 

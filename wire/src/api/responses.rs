@@ -127,7 +127,7 @@ fn input_items(mut message: Value) -> Vec<Value> {
 }
 
 impl Dialect for Responses {
-    fn prompt(&self, mut messages: Vec<Value>) -> Vec<Field> {
+    fn prompt(&self, mut messages: Vec<Value>, _: &Target) -> Vec<Field> {
         if let [only] = &mut messages[..]
             && only["role"] == "user"
             && only["content"].is_string()

@@ -7,12 +7,12 @@ use serde_json::json;
 use crate::reply;
 
 fn simulated(api: Api) -> SimulatedReply {
-    SimulatedReply { api, id: 0, model: "m", input_tokens: 7, output_tokens: 2, answer: None }
+    SimulatedReply { api, id: 0, model: "m", input_tokens: 7, output_tokens: 2, items: 1, answer: None }
 }
 
 #[test]
-fn a_whole_reply_is_read_back_in_every_api() {
-    for &api in Api::ALL {
+fn a_whole_reply_is_read_back_in_every_api_of_text() {
+    for &api in Api::ALL.iter().filter(|&&api| !api.takes_audio() && api != Api::Speech) {
         reply(api, &[&simulated(api).whole().to_string()])
             .gives(json!({"input_tokens": 7, "output_tokens": api.generates().then_some(2)}));
     }

@@ -169,7 +169,7 @@ impl ComparisonState {
         spawn_local(async move {
             let text =
                 self.compare(&pairing).await.map(|comparison| export::comparison_markdown(&comparison));
-            self.problem.set(text.map(|text| browser::download("comparison.md", &text)).err());
+            self.problem.set(text.map(|text| browser::download("comparison.md", text.as_str())).err());
         });
     }
 
@@ -184,7 +184,7 @@ impl ComparisonState {
                     saved.read_value().page.with_parts(&[(PAIRING_ID, &packed(&pairing)), (PLAIN_ID, &plain)])
                 }),
             };
-            self.problem.set(page.map(|page| browser::download("comparison.html", &page)).err());
+            self.problem.set(page.map(|page| browser::download("comparison.html", page.as_str())).err());
         });
     }
 }

@@ -5,18 +5,19 @@ use loadline_shared::plan::Mode;
 use loadline_shared::plan::settings::Group;
 
 use super::draft::Draft;
-use super::fields::{Fields, self_opening_details};
+use super::fields::{FieldError, Fields, self_opening_details};
 use super::server::KeyField;
 use super::workload::ClassNote;
 use crate::components::Objectives;
 
 /// The groups under "Advanced", each with its title and its description.
-const ADVANCED: [(Group, &str, &str); 17] = [
+const ADVANCED: [(Group, &str, &str); 18] = [
     (Group::Server, "Connection", "How to reach the server"),
+    (Group::Replicas, "Replicas", "Spread the load over several servers"),
     (Group::Grading, "Quality", "Check that the replies are right"),
     (Group::Replies, "Saved text", "Without this, no prompt or reply is stored"),
     (Group::Budget, "Latency budget", "A time limit for each stage of the TTFT"),
-    (Group::Metrics, "Metrics and tracing", "What to read from the server"),
+    (Group::Metrics, "Metrics and tracing", "What to read from the server, and what to serve"),
     (Group::Retries, "Retries", "When a request fails"),
     (Group::Leaving, "Users who give up", "Hang up on some requests"),
     (Group::Requests, "Requests", "Extra fields and images"),
@@ -44,7 +45,7 @@ pub fn Section(title: &'static str, note: &'static str, children: Children) -> i
 
 #[component]
 pub fn ObjectivesSection(draft: Draft) -> impl IntoView {
-    view! { <Section title="Objectives" note="Your latency limits. You can change them after the run."><ClassNote draft /><Objectives rules=draft.rules /></Section> }
+    view! { <Section title="Objectives" note="Your latency limits. You can change them after the run."><ClassNote draft /><Objectives rules=draft.rules /><Show when=move || draft.rules.read().slo().is_ok()><FieldError draft name="slo" /></Show></Section> }
 }
 
 #[component]
@@ -69,7 +70,7 @@ pub fn Advanced(draft: Draft) -> impl IntoView {
     };
     view! {
         <details class="ask" node_ref=details>
-            <summary>"Advanced"<small>"API key, headers, quality, latency budget, metrics, retries, users who give up, tokenizer, arrivals, safety limits, sizing, labels"</small></summary>
+            <summary>"Advanced"<small>"API, key, headers, replicas, quality, latency budget, metrics, retries, users who give up, tokenizer, arrivals, safety limits, sizing, labels"</small></summary>
             {ADVANCED.map(part)}
         </details>
     }

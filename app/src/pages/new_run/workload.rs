@@ -9,6 +9,10 @@ use super::fields::{Choice, Fields, self_opening_details};
 use super::files::{HiddenFileErrors, LengthsFromMetrics};
 use crate::browser;
 
+/// The groups that say what one request holds. The API and the source decide which are shown.
+const REQUEST_GROUPS: [Group; 6] =
+    [Group::Data, Group::Lengths, Group::Audio, Group::Workload, Group::Items, Group::Voice];
+
 #[component]
 pub fn Workload(draft: Draft) -> impl IntoView {
     let shows = move |group: Group| draft.form.read().shows(group);
@@ -16,6 +20,7 @@ pub fn Workload(draft: Draft) -> impl IntoView {
         let is_chosen = Signal::derive(move || draft.form.read().source() == Some(source));
         view! { <Choice group="workload" is_chosen choose=move || draft.form.update(|form| form.set_source(source))>{source.title()}</Choice> }
     };
+    let api = Memo::new(move |_| draft.form.read().api());
     let is_mixed = move || draft.form.read().class_names().len() > 1;
     let details = self_opening_details(draft, || vec![Group::Conversations, Group::Waits]);
     let add = move |_| {
@@ -27,13 +32,10 @@ pub fn Workload(draft: Draft) -> impl IntoView {
         <Show when=move || is_mixed() || draft.form.read().sets_any(Group::Class)>
             <div class="fields"><Fields draft group=Group::Class /></div>
         </Show>
-        <Show when=move || shows(Group::Workload) fallback=|| view! { <p class="note">"The prompt and reply lengths come from the trace."</p> }>
-            <fieldset class="choices" aria-label="Workload presets">{Source::all().map(source).collect_view()}</fieldset>
+        <Show when=move || !draft.form.read().is_traced() fallback=|| view! { <p class="note">"The prompt and reply lengths come from the trace."</p> }>
+            <fieldset class="choices" aria-label="Workload presets">{move || Source::all(api.get()).into_iter().map(source).collect_view()}</fieldset>
             <div class="fields">
-                <Show when=move || shows(Group::Data) fallback=move || view! { <Fields draft group=Group::Lengths /> }>
-                    <Fields draft group=Group::Data />
-                </Show>
-                <Fields draft group=Group::Workload />
+                {REQUEST_GROUPS.map(|group| view! { <Show when=move || shows(group)><Fields draft group /></Show> })}
                 <Show when=move || shows(Group::Lengths)>
                     <p class="note double">
                         <span>
@@ -42,7 +44,7 @@ pub fn Workload(draft: Draft) -> impl IntoView {
                             <Show when=move || shows(Group::Engines)>" For input tokens, a list ("<code>"128,1024"</code>") measures each length."</Show>
                         </span>
                     </p>
-                    <LengthsFromMetrics draft />
+                    <Show when=move || shows(Group::Workload)><LengthsFromMetrics draft /></Show>
                 </Show>
             </div>
         </Show>

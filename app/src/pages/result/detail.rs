@@ -31,7 +31,13 @@ pub fn Detail(state: ResultState) -> impl IntoView {
         let step = report.steps.get(step.get()?)?;
         let figures = step.classes.get(&*class.read())?;
         let of_class = words::sessions(&report, figures).into_iter().chain(words::caching(&report, figures));
-        Some(facts(of_class.chain(words::abandonment(step)).chain(words::server_figures(step.server))))
+        Some(facts(
+            of_class
+                .chain(words::audio(figures))
+                .chain(words::speculation(step))
+                .chain(words::abandonment(step))
+                .chain(words::server_figures(step.server)),
+        ))
     };
     let sheets = Memo::new(move |_| {
         step.get()

@@ -19,7 +19,11 @@ pub fn Exports(state: ResultState, origin: Origin) -> impl IntoView {
         };
         let file = format!("{stem}.{}", format.extension());
         match (export::text(format, &run, &report, state.step.get()), origin) {
-            (Some(text), _) => browser::download(&file, &text),
+            (Some(text), _) => browser::download(&file, text.as_str()),
+            (None, Origin::Served(runner, name)) if format == Format::Parquet => spawn_local(async move {
+                let bytes = runner.parquet(&name.get_value()).await;
+                state.problem.set(bytes.map(|bytes| browser::download(&file, bytes.as_slice())).err());
+            }),
             (None, Origin::Saved(page)) => {
                 let mut sized = run.clone();
                 sized.set_cost(cost);
@@ -27,11 +31,11 @@ pub fn Exports(state: ResultState, origin: Origin) -> impl IntoView {
                 let page = sized.pack_with(|| report.clone()).map(|packed| {
                     page.read_value().with(&packed, &slo, &what_if, &export::plain(&run, &report))
                 });
-                state.problem.set(page.map(|page| browser::download(&file, &page)).err());
+                state.problem.set(page.map(|page| browser::download(&file, page.as_str())).err());
             }
             (None, Origin::Served(runner, name)) => spawn_local(async move {
                 let page = runner.page(&name.get_value(), &slo, &ceilings, cost, &what_if).await;
-                state.problem.set(page.map(|page| browser::download(&file, &page)).err());
+                state.problem.set(page.map(|page| browser::download(&file, page.as_str())).err());
             }),
         }
     };
@@ -46,6 +50,7 @@ pub fn Exports(state: ResultState, origin: Origin) -> impl IntoView {
         <div class="row">
             {again.map(|again| view! { <a class="button" href=again>"Run again"</a> })}
             {button("CSV", Format::Csv)}
+            {matches!(origin, Origin::Served(..)).then(|| button("Parquet", Format::Parquet))}
             {button("Markdown", Format::Markdown)}
             {button("JUnit", Format::Junit)}
             {(!state.report.read_untracked().is_batch() && !state.is_fixed()).then(|| button("vLLM JSON", Format::Vllm))}

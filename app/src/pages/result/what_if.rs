@@ -93,7 +93,7 @@ fn extrapolations(solved: &Solved) -> AnyView {
 fn commands(Solved { command, check, .. }: &Solved) -> AnyView {
     let plan = check.needs_plan_file.then(|| check.plan.without_secrets().0.to_toml().ok()).flatten();
     let save = plan.map(|plan| {
-        let save = move |_| browser::download(loadline_view::edit::PLAN_FILE, &plan);
+        let save = move |_| browser::download(loadline_view::edit::PLAN_FILE, plan.as_str());
         view! { <div class="row"><button type="button" on:click=save>"Save the plan of the check"</button></div> }
     });
     view! {

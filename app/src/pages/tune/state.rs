@@ -203,7 +203,7 @@ impl TuneState {
                     Ok(saved.read_value().page.with_parts(&parts))
                 }
             };
-            self.problem.set(page.map(|page| browser::download("tune.html", &page)).err());
+            self.problem.set(page.map(|page| browser::download("tune.html", page.as_str())).err());
         });
     }
 }

@@ -2,7 +2,7 @@
 
 use loadline_shared::load::workload::{Codes, Conversation, Origin, Script};
 use loadline_shared::log::check::RequestKind;
-use loadline_shared::plan::endpoint::Api;
+use loadline_shared::plan::endpoint::{Api, ApiOutput};
 use loadline_shared::plan::{Class, Plan};
 use loadline_wire::BodyShape;
 use loadline_wire::prompt::{self, Prompt};
@@ -86,7 +86,13 @@ impl Checking {
     ) -> Option<Expectation> {
         let is_checked =
             self.checks_all || conversation.is_reference || self.script.is_sampled(conversation.index);
-        if !is_checked || !self.api.generates() {
+        let spoken = sources.spoken(conversation);
+        let is_checked = match self.api.output() {
+            ApiOutput::Tokens => is_checked,
+            ApiOutput::Transcript => spoken.is_some() || self.saves_replies,
+            ApiOutput::Items | ApiOutput::Audio => false,
+        };
+        if !is_checked {
             return None;
         }
         let (kind, settings) = (conversation.kind(), shape.settings(request_prompt));
@@ -97,7 +103,9 @@ impl Checking {
             }
             RequestKind::Ordinary | RequestKind::Reference => None,
         };
-        let is_repeatable = conversation.turn == 0 && (self.has_fixed_salt || conversation.is_reference);
+        let is_repeatable = self.api.generates()
+            && conversation.turn == 0
+            && (self.has_fixed_salt || conversation.is_reference);
         let prompt_digest = (is_repeatable && answer.is_none() && is_greedy(&settings)).then(|| {
             let mut digest = Digest::default();
             request_prompt.messages.iter().for_each(|message| digest.add_text(&message.to_string()));
@@ -105,7 +113,7 @@ impl Checking {
             digest
         });
         let prompt = self.saves_replies.then(|| prompt::flattened(&request_prompt.messages));
-        Some(Expectation { answer, settings, prompt_digest, prompt })
+        Some(Expectation { answer, spoken, settings, prompt_digest, prompt })
     }
 }
 

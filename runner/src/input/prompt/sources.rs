@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use loadline_shared::analysis::warning::setup::SetupWarning;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::load::workload::{Conversation, Origin, Workload};
 use loadline_shared::log::workload_info::{Basis, WorkloadInfo};
 use loadline_shared::plan::{Class, Plan};
+use loadline_view::words;
 use loadline_wire::Formats;
 use loadline_wire::prompt::Prompt;
-use serde_json::{Map, Value};
 
 use super::Vocabulary;
 use crate::error::Result;
@@ -22,7 +23,7 @@ pub struct PromptSources {
     /// The lengths and the mix of the conversations.
     pub workload: Arc<Workload>,
     /// The dataset of each class. A synthetic class has an empty one.
-    datasets: Arc<[Dataset]>,
+    pub(super) datasets: Arc<[Dataset]>,
     trace_texts: Arc<TraceTexts>,
     pub vocabulary: Vocabulary,
     pub tokenizer: Option<Arc<Tokenizer>>,
@@ -53,6 +54,9 @@ impl PromptSources {
             (workload_info.lengths.basis, workload_info.lengths.tokenizer) =
                 (Basis::Tokenizer, Some(tokenizer.name.clone()));
         }
+        if plan.api().takes_audio() && plan.classes.iter().any(|class| class.data.is_none()) {
+            workload_info.warnings.push(words::warning::setup::text(SetupWarning::SyntheticAudio));
+        }
         let workload = Workload::new(plan, outlines, trace)?;
         check_sessions(plan, &workload)?;
         Ok(Self {
@@ -71,10 +75,17 @@ impl PromptSources {
         self.datasets[conversation.class].answer(row)
     }
 
-    /// The messages that the current turn of a conversation adds, or `None` if the turn is synthetic.
+    /// The words in the audio of the current turn of a conversation, if the dataset gives them.
+    pub fn spoken(&self, conversation: &Conversation) -> Option<String> {
+        let Origin::Row { row, .. } = conversation.part().origin else { return None };
+        self.datasets[conversation.class].spoken(row)
+    }
+
+    /// The messages that the current turn of a conversation adds, or `None` if the turn is synthetic or is made of
+    /// several rows.
     pub fn prompt(&self, conversation: &Conversation) -> Option<Prompt> {
         match conversation.part().origin {
-            Origin::Words | Origin::Canary { .. } => None,
+            Origin::Words | Origin::Canary { .. } | Origin::Rows { .. } => None,
             Origin::Row { row, turn } => Some(self.datasets[conversation.class].prompt(row, turn)),
             Origin::Entry(entry) => self.trace_texts.prompt(entry),
         }
@@ -83,12 +94,11 @@ impl PromptSources {
 
 /// Refuses an objective on correct replies if nothing could grade them.
 fn check_gradable(plan: &Plan, class: &Class, dataset: &Dataset) -> Result<(), Invalid> {
-    let has_format = |settings: &Map<String, Value>| !Formats::of(settings).is_empty();
     let is_gradable = || {
         class.is_graded()
             || class.canaries.is_some()
-            || class.extra_body.as_ref().is_some_and(|extra| has_format(&extra.0))
-            || dataset.has_settings(has_format)
+            || class.extra_body.as_ref().is_some_and(|extra| !Formats::of(&extra.0).is_empty())
+            || dataset.has_formats
     };
     match class.slo.as_ref().and_then(|slo| slo.on_correctness()) {
         Some(objective) if !is_gradable() => {
@@ -96,7 +106,7 @@ fn check_gradable(plan: &Plan, class: &Class, dataset: &Dataset) -> Result<(), I
                 format!("the objective {objective} needs replies that can be graded"),
                 "Add --canaries 5%, or name the answers of a dataset with --expect-field",
             );
-            Err(if plan.classes.len() > 1 { invalid.in_class(&class.name) } else { invalid })
+            Err(plan.blame(class, invalid))
         }
         _ => Ok(()),
     }
@@ -104,14 +114,13 @@ fn check_gradable(plan: &Plan, class: &Class, dataset: &Dataset) -> Result<(), I
 
 /// Refuses an objective on sessions in a class of single requests.
 fn check_sessions(plan: &Plan, workload: &Workload) -> Result<(), Invalid> {
-    let limits_sessions = |class: &Class| class.slo.iter().any(|slo| slo.session_limit().is_some());
     let mut classes = plan.classes.iter().zip(&workload.mix.classes);
-    let Some((class, _)) = classes.find(|(class, mix)| limits_sessions(class) && mix.turns <= 1.0) else {
+    let Some((class, _)) = classes.find(|(class, mix)| class.limits_sessions() && mix.turns <= 1.0) else {
         return Ok(());
     };
     let invalid = Invalid::new(
         "an objective on sessions needs conversations of several turns",
         "Add --turns or --workload coding-agent. For single requests, limit e2el instead",
     );
-    Err(if plan.classes.len() > 1 { invalid.in_class(&class.name) } else { invalid })
+    Err(plan.blame(class, invalid))
 }

@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use loadline_shared::base::format::number;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::{MAX_DATA_BYTES, check_data_size, not_unicode};
-use tempfile::SpooledTempFile;
+use tempfile::{SpooledData, SpooledTempFile};
 
 use super::row::Position;
 use super::{MAX_LINES, Result, SAVE_AS, check_size};
@@ -18,7 +18,7 @@ use super::{MAX_LINES, Result, SAVE_AS, check_size};
 /// read.
 const MAX_STREAM_BYTES: u64 = 512 << 20;
 /// Contents of unknown size go to a temporary file once they exceed this size.
-const MAX_IN_MEMORY_BYTES: usize = 32 << 20;
+pub const MAX_IN_MEMORY_BYTES: usize = 32 << 20;
 const CHUNK_BYTES: u64 = 1 << 20;
 
 const GZIP: &[u8] = b"\x1f\x8b";
@@ -48,10 +48,10 @@ const UNSUPPORTED: [Unsupported; 6] = [
     Unsupported { offset: 0, signature: b"ARROW1", name: "an Arrow file", remedy: SAVE_AS },
 ];
 
-/// The decompressed bytes of a file.
-pub enum Contents {
-    Text(Vec<u8>),
-    Parquet(Vec<u8>),
+/// The decompressed bytes of a file, which have passed the limits.
+pub struct Contents {
+    pub bytes: SpooledData,
+    pub is_parquet: bool,
 }
 
 /// Reads a file. Compression and Parquet are recognised by their signatures, not by the file's name.
@@ -69,8 +69,8 @@ pub fn read(path: &Path) -> Result<Contents> {
         is_compressed: is_gzip || is_zstandard,
         ..LimitChecker::default()
     };
-    let raw = Cursor::new(signature).chain(file).take(checker.max_bytes() + 1);
-    let reader: Box<dyn Read> = if is_gzip {
+    let raw = Cursor::new(signature).chain(&file).take(checker.max_bytes() + 1);
+    let reader: Box<dyn Read + '_> = if is_gzip {
         Box::new(MultiGzDecoder::new(raw))
     } else if is_zstandard {
         Box::new(zstd::Decoder::new(raw).map_err(unreadable)?)
@@ -78,20 +78,21 @@ pub fn read(path: &Path) -> Result<Contents> {
         Box::new(raw)
     };
 
-    let mut bytes = Vec::new();
-    if checker.is_stream || checker.is_compressed {
+    let bytes = if checker.is_stream || checker.is_compressed {
         let mut spool = SpooledTempFile::new(MAX_IN_MEMORY_BYTES);
         checker.copy(reader, &mut spool)?;
-        bytes.try_reserve_exact(checker.bytes as usize).map_err(|error| no_room(error.into()))?;
-        spool.rewind().and_then(|()| spool.read_to_end(&mut bytes)).map_err(no_room)?;
+        spool.rewind().map_err(no_room)?;
+        spool.into_inner()
     } else {
-        bytes.try_reserve_exact(metadata.len() as usize).map_err(|error| no_room(error.into()))?;
-        checker.copy(reader, &mut bytes)?;
-    }
-    Ok(if bytes.starts_with(PARQUET) { Contents::Parquet(bytes) } else { Contents::Text(bytes) })
+        checker.copy(reader, &mut io::sink())?;
+        file.rewind().map_err(unreadable)?;
+        SpooledData::OnDisk(file)
+    };
+    Ok(Contents { bytes, is_parquet: checker.kind == Kind::Parquet })
 }
 
-fn no_room(error: io::Error) -> Invalid {
+/// The error for a file whose contents do not fit into the memory or into a temporary file.
+pub fn no_room(error: io::Error) -> Invalid {
     let remedy = "Use a part of it, or set TMPDIR to a folder with free space";
     Invalid::new(format!("there is no room to read it: {error}"), remedy)
 }
@@ -104,8 +105,9 @@ enum Kind {
     Lines,
     /// UTF-8 JSON, which may have all its rows on one line.
     Json,
-    /// Parquet or UTF-16, in which any byte may occur.
-    Binary,
+    /// UTF-16, in which any byte may occur.
+    Wide,
+    Parquet,
 }
 
 /// Checks the limits on the contents while they are read.
@@ -161,7 +163,7 @@ impl LimitChecker {
                 false => Invalid::new("it is over 2 GiB once decompressed", "Use a part of it"),
             });
         }
-        if self.kind == Kind::Binary { Ok(()) } else { self.add_text(chunk) }
+        if matches!(self.kind, Kind::Wide | Kind::Parquet) { Ok(()) } else { self.add_text(chunk) }
     }
 
     fn add_text(&mut self, chunk: &[u8]) -> Result<()> {
@@ -194,7 +196,8 @@ fn kind_of(start: &[u8]) -> Result<Kind> {
     }
     let (encoding, bom_length) = encoding_rs::Encoding::for_bom(start).unwrap_or((encoding_rs::UTF_8, 0));
     Ok(match start[bom_length..].trim_ascii_start().first() {
-        _ if start.starts_with(PARQUET) || encoding != encoding_rs::UTF_8 => Kind::Binary,
+        _ if start.starts_with(PARQUET) => Kind::Parquet,
+        _ if encoding != encoding_rs::UTF_8 => Kind::Wide,
         Some(b'[' | b'{') => Kind::Json,
         _ => Kind::Lines,
     })

@@ -1,92 +1,47 @@
-//! A dataset in memory: the turns of each row, ready to be sent, and their lengths.
+//! Reads a class's dataset: the turns of each row, and their lengths.
+
+use std::path::{Path, PathBuf};
 
 use loadline_shared::analysis::warning::files::{FileWarning, RowChange};
-use loadline_shared::base::format::count;
+use loadline_shared::base::format::{count, number};
 use loadline_shared::base::text::Invalid;
-use loadline_shared::load::workload::{DatasetLengths, History, ReplyLength, RowTurn};
+use loadline_shared::load::workload::{DatasetLengths, History, Quantity, ReplyLength, RowTurn};
 use loadline_shared::log::workload_info::WorkloadInfo;
-use loadline_shared::plan::{Class, MAX_TURNS, Plan};
+use loadline_shared::plan::endpoint::Api;
+use loadline_shared::plan::{Class, HubDataset, MAX_TURNS, Plan};
 use loadline_view::words::warning::files;
-use loadline_wire::prompt::{self, Prompt};
-use serde_json::{Map, Value};
+use loadline_wire::prompt;
+use serde_json::Value;
 
 use super::answer::{AnswerField, RowAnswer};
 use super::choices::Convention;
+use super::hub::Repository;
+use super::media::Folder;
+use super::media_parts::RowMedia;
 use super::messages::{DatasetTurn, Division};
 use super::shape::{ParsedRow, RowParser};
-use super::{HeaderRules, Notes, Result, Row, each_row};
+use super::stored::Dataset;
+use super::{HeaderRules, Notes, Result, Row, each_row, recordings};
 use crate::input::digest::Digest;
-use crate::input::expectation::Answer;
 use crate::input::tokenizer::Estimator;
 
-/// The rows of one class's `--data` file.
-#[derive(Debug, Default)]
-pub struct Dataset {
-    rows: Vec<StoredRow>,
-    /// The answer of each row. It is empty unless the class is graded by answers.
-    answers: Vec<Answer>,
-}
-
-/// A row stored as JSON text, which takes a fraction of the memory of parsed values.
-#[derive(Debug)]
-pub(super) struct StoredRow {
-    turns: Box<[Box<str>]>,
-    fields: Option<Box<str>>,
-}
-
-impl StoredRow {
-    pub fn new(parsed_row: ParsedRow) -> Self {
-        let json = |turn: DatasetTurn| Value::from(turn.messages).to_string().into();
-        let fields =
-            (!parsed_row.fields.is_empty()).then(|| Value::from(parsed_row.fields).to_string().into());
-        Self { turns: parsed_row.dataset_turns.into_iter().map(json).collect(), fields }
+/// The file or the folder that `--data` stands for, and the folder of its media. A dataset on the hub is downloaded.
+fn locate(data: &str, api: Api, workload_info: &mut WorkloadInfo) -> Result<(PathBuf, Folder)> {
+    let parent = |file: &Path| file.parent().unwrap_or(file).to_owned();
+    if let Some(dataset) = HubDataset::of(data)? {
+        let repository = Repository::new(dataset)?;
+        let (file, warning) = repository.data_file(dataset.path)?;
+        workload_info.warnings.extend(warning.map(|warning| files::text(data, warning)));
+        return Ok((repository.fetch(&file)?, Folder::Hub(repository, parent(Path::new(&file)))));
     }
-
-    /// The messages that one turn adds, with the row's settings.
-    pub fn prompt(&self, turn: usize) -> Prompt {
-        const VALID_JSON: &str = "it was written from a value that had been read";
-        Prompt {
-            messages: serde_json::from_str(&self.turns[turn]).expect(VALID_JSON),
-            fields: self
-                .fields
-                .as_deref()
-                .map(serde_json::from_str)
-                .transpose()
-                .expect(VALID_JSON)
-                .unwrap_or_default(),
-            ..Prompt::default()
-        }
+    let path = std::path::absolute(data).unwrap_or(data.into());
+    let path = if api.takes_audio() { recordings::table_or_itself(path)? } else { path };
+    if path.is_dir() && !api.takes_audio() {
+        let remedy = "Name a file in it. A folder of audio needs --api transcriptions";
+        return Err(Invalid::new("it is a folder", remedy));
     }
-
-    /// The share of the row's first turn with which that of `other` begins too.
-    pub fn share_in(&self, other: &Self) -> f64 {
-        let [own, other] = [self, other].map(|row| prompt::flattened(&row.prompt(0).messages));
-        let common = own.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
-        common as f64 / own.len().max(1) as f64
-    }
-
-    pub fn add_to(&self, digest: &mut Digest) {
-        digest.add_number(self.turns.len() as u64);
-        self.turns.iter().for_each(|turn| digest.add_text(turn));
-        digest.add_text(self.fields.as_deref().unwrap_or_default());
-    }
-}
-
-impl Dataset {
-    /// The messages that one turn of a row adds, with the row's settings.
-    pub fn prompt(&self, row: usize, turn: usize) -> Prompt {
-        self.rows[row].prompt(turn)
-    }
-
-    /// The right answer to the last turn of a row, if the file gives answers.
-    pub fn answer(&self, row: usize) -> Option<&Answer> {
-        self.answers.get(row)
-    }
-
-    /// Whether any row has a setting that passes the `test`.
-    pub fn has_settings(&self, test: impl Fn(&Map<String, Value>) -> bool) -> bool {
-        self.rows.iter().any(|row| row.fields.is_some() && test(&row.prompt(0).fields))
-    }
+    let folder = if path.is_dir() { path.clone() } else { parent(&path) };
+    Ok((path, Folder::Local(folder)))
 }
 
 /// Reads the dataset of `class`. Returns its text and its lengths, and describes the file in `workload_info`.
@@ -98,6 +53,8 @@ pub fn read(
     workload_info: &mut WorkloadInfo,
 ) -> Result<(Dataset, DatasetLengths)> {
     let (mut dataset, mut outline, mut first_model) = (Dataset::default(), DatasetLengths::new(), None);
+    let (api, at_path) = (plan.api(), |invalid: Invalid| invalid.at(path));
+    let (file, folder) = locate(path, api, workload_info).map_err(at_path)?;
     let prompt_field = class.prompt_field.as_deref();
     let answer_field = AnswerField::of(class);
     let mut convention = Convention::default();
@@ -106,16 +63,22 @@ pub fn read(
         Some(_) if plan.inferred.turns.contains_key(&class.name) => Division::AtAnswers,
         Some(_) => Division::AtCalls,
     };
-    let parser = RowParser { api: plan.api(), prompt_field, division, answer_field };
+    let parser = RowParser { api, prompt_field, division, answer_field };
     let mut digest = Digest::default();
-    let mut take = |row: Row, notes: &mut Notes| {
+    let mut take = |mut row: Row, notes: &mut Notes| {
         let position = row.position;
-        let mut parsed_row = parser.shape(row, notes)?;
+        let media = api.has_messages().then(|| RowMedia::take(&mut row)).transpose()?;
+        let mut parsed_row = match api.takes_audio() {
+            true => recordings::shape(row, prompt_field, &folder, &mut dataset.media, notes)?,
+            false => parser.shape(row, notes)?,
+        };
         if parsed_row.dataset_turns.is_empty() {
-            notes.add(RowChange::NoPrompt, position);
             return Ok(());
         }
         check(plan, &parsed_row)?;
+        if let Some(media) = media {
+            media.attach(api, &mut parsed_row.dataset_turns, &folder, &mut dataset.media)?;
+        }
         if answer_field.is_some() {
             let Some(RowAnswer { answer, meanings, .. }) = parsed_row.answer.take() else {
                 notes.add(RowChange::NoAnswer, position);
@@ -133,28 +96,35 @@ pub fn read(
                 notes.add(RowChange::ModelReplaced, position);
             }
         }
-        outline.push(lengths(&parsed_row, plan.api().generates(), estimator));
+        outline.push(lengths(&parsed_row, api.generates(), estimator));
         for turn in &parsed_row.dataset_turns {
             digest.add_number(turn.output_tokens.unwrap_or(0).into());
             digest.add_text(&turn.reply.as_ref().map(Value::to_string).unwrap_or_default());
         }
-        let stored = StoredRow::new(parsed_row);
-        stored.add_to(&mut digest);
-        dataset.rows.push(stored);
-        Ok(())
+        dataset.add(parsed_row, &mut digest)
     };
     let header = HeaderRules {
         fits: &|names| parser.finds_prompt(names),
         missing_fields_error: &|names| parser.missing_fields_error(names),
         allows_plain_text: true,
     };
-    let notes = each_row(path, &header, &mut take).map_err(|invalid| invalid.at(path))?;
-    convention.apply(&mut dataset.answers).map_err(|invalid| invalid.at(path))?;
+    let notes = match api.takes_audio() {
+        true => recordings::each_recording(&file, prompt_field, &mut take),
+        false => each_row(&file.to_string_lossy(), &header, &mut take),
+    };
+    let notes = notes.map_err(at_path)?;
+    dataset.finish().and(convention.apply(&mut dataset.answers)).map_err(at_path)?;
     if outline.is_empty() {
-        let cause = format!("it has no row with a prompt{}", answer_field.map_or("", |_| " and an answer"));
+        let row = format!("row with a prompt{}", answer_field.map_or("", |_| " and an answer"));
+        let cause = format!("it has no {}", if api.takes_audio() { "audio" } else { &row });
         return Err(Invalid::new(cause, "Check that it is the right file").at(path));
     }
-    notes.report(path, &describe(&outline), workload_info);
+    check_lists(api, class, &mut outline).map_err(at_path)?;
+    notes.report(
+        path,
+        &(describe(api, &outline) + &describe_media(api, &dataset, outline.len())),
+        workload_info,
+    );
     workload_info.data_digests.insert(class.name.clone(), digest.into_hex());
     workload_info
         .warnings
@@ -162,17 +132,42 @@ pub fn read(
     Ok((dataset, outline))
 }
 
+/// If any row has its own list of texts, makes each row one request, or refuses a dataset for which that is impossible.
+fn check_lists(api: Api, class: &Class, outline: &mut DatasetLengths) -> Result<()> {
+    let is_list = |turn: &RowTurn| matches!(turn.quantity, Some(Quantity::Items(_)));
+    if !outline.iter().flatten().any(is_list) {
+        return Ok(());
+    }
+    if class.inputs.is_some() {
+        return Err(Invalid::new(
+            "its rows have their own lists of texts, so --inputs has no effect",
+            "Leave out --inputs",
+        ));
+    }
+    if api.has_query() && !outline.iter().flatten().all(is_list) {
+        return Err(Invalid::new(
+            "only some of its rows have documents",
+            "Give every row a query and its documents",
+        ));
+    }
+    outline.iter_mut().flatten().for_each(|turn| turn.quantity = turn.quantity.or(Some(Quantity::Items(1))));
+    Ok(())
+}
+
 /// Refuses a row that the plan's API cannot send.
 pub(super) fn check(plan: &Plan, parsed_row: &ParsedRow) -> Result<()> {
     let (api, mut messages) = (plan.api(), parsed_row.dataset_turns.iter().flat_map(|turn| &turn.messages));
-    if !api.has_messages() && (parsed_row.fields.contains_key("tools") || !messages.all(prompt::is_plain)) {
+    if !api.has_messages()
+        && !api.takes_audio()
+        && (parsed_row.fields.contains_key("tools") || !messages.all(prompt::is_plain))
+    {
         Err(Invalid::new(
             format!("the row has images or tools, which the {api} API does not take"),
             "Use --api chat",
         ))
     } else if parsed_row.dataset_turns.len() > 1 && !api.generates() {
         Err(Invalid::new(
-            "the row is a conversation, and an embedding has no reply",
+            format!("the row is a conversation, and the {api} API has none"),
             "Give one text in each row",
         ))
     } else if parsed_row.dataset_turns.len() > MAX_TURNS as usize {
@@ -206,6 +201,7 @@ pub(super) fn lengths(
             (None, Some(recorded @ 1..)) => ReplyLength::Recorded(recorded),
             (None, _) => ReplyLength::Unknown,
         },
+        quantity: parsed_row.quantity,
         history: if turn.has_recorded_reply { History::Recorded } else { History::Live },
         is_tool_result: turn.has_recorded_reply
             && turn.messages.last().is_some_and(|last| last["role"] == "tool"),
@@ -221,12 +217,27 @@ fn mean_input(rows: &[Vec<RowTurn>]) -> f64 {
 }
 
 /// A summary of the dataset for the user.
-fn describe(outline: &DatasetLengths) -> String {
+fn describe(api: Api, outline: &DatasetLengths) -> String {
     let turns = || outline.iter().flatten();
+    let quantities = || turns().filter_map(|turn| turn.quantity);
+    let rows = outline.len() as u64;
+    if api.takes_audio() {
+        let seconds: f64 = quantities().filter_map(Quantity::audio).map(|length| length.as_secs_f64()).sum();
+        return format!("{} of about {} s", count(rows, "recording"), number(seconds / rows as f64));
+    }
+    if let items @ 1.. = quantities().filter_map(Quantity::items).map(u64::from).sum::<u64>() {
+        let (items, tokens) = (
+            count(items, if api.has_query() { "document" } else { "text" }),
+            number(mean_input(outline).round()),
+        );
+        return format!("{} with {items} in all, and about {tokens} tokens in each row", count(rows, "row"));
+    }
     let given = turns().filter(|turn| matches!(turn.output, ReplyLength::Given(_))).count();
     let recorded = turns().filter(|turn| matches!(turn.output, ReplyLength::Recorded(_))).count();
     let rows = match turns().count() {
-        prompts if prompts == outline.len() => count(prompts as u64, "prompt"),
+        prompts if prompts == outline.len() => {
+            count(prompts as u64, if api.generates() { "prompt" } else { "text" })
+        }
         turns => {
             format!("{} with {}", count(outline.len() as u64, "conversation"), count(turns as u64, "turn"))
         }
@@ -237,6 +248,18 @@ fn describe(outline: &DatasetLengths) -> String {
     });
     let mean = count(mean_input(outline).round() as u64, "token");
     format!("{rows} of about {mean}{}", lengths.collect::<String>())
+}
+
+/// The clause on the files of media in a dataset of so many `rows`, or on the recordings whose words are known.
+fn describe_media(api: Api, dataset: &Dataset, rows: usize) -> String {
+    match api.takes_audio() {
+        true => format!(
+            "; the spoken text is known for {}",
+            number((0..rows).filter(|&row| dataset.spoken(row).is_some()).count() as f64)
+        ),
+        false if dataset.has_media() => ", besides their images, audio or video".into(),
+        false => String::new(),
+    }
 }
 
 /// A warning if the file looks sorted by length. Each step starts at the top of the file, so a longer step would get

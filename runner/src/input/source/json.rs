@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use loadline_shared::analysis::warning::files::FieldScope;
 use loadline_shared::base::text::{Invalid, excerpt};
+use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
 use super::row::{Position, Row, matches_any};
-use super::{Notes, Result, RowHandler, check_size};
-use crate::os::text_file::Lines;
+use super::{Notes, Portions, Result, RowHandler, check_size};
 
 const MAX_QUOTED_CHARS: usize = 40;
 
@@ -32,38 +32,87 @@ pub fn looks_like_json(text: &str) -> bool {
                 .is_some_and(|rest| rest.trim().is_empty()))
 }
 
+/// How far a JSON text has been read.
+#[derive(Default)]
+struct Reader {
+    has_values: bool,
+    /// The number of items that have been read of a list that is too long for one portion, while that list is open.
+    items_of_open_list: Option<u32>,
+}
+
 /// Passes each row of a JSON text to `take`.
-pub fn each_row(text: &str, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
-    let (mut lines, mut values) = (Lines::new(text), Deserializer::from_str(text).into_iter::<&RawValue>());
-    let mut read = |json: &str, item: Option<u32>, notes: &mut Notes| {
-        let line = lines.of(json);
-        let position = item.map_or(Position::Line(line), |item| Position::Item { line, item });
-        check_size(json.len(), position)?;
-        let value = serde_json::from_str(json).map_err(|error| unreadable(&error, "").at(position))?;
-        take(Row::of(position, value).map_err(|invalid| invalid.at(position))?, notes)
-    };
+pub fn each_row(mut portions: Portions, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
+    let mut reader = Reader::default();
     loop {
-        let rest = text[values.byte_offset()..].trim_start();
-        let json = match values.next() {
-            None => return Ok(()),
-            Some(Ok(value)) => value.get(),
-            Some(Err(error)) => {
-                // A line that is cut short makes the parser fail on the next line, so the start of the value is
-                // reported.
-                let line =
-                    if rest.starts_with('[') { error.line() as u64 } else { Lines::new(text).of(rest) };
-                return Err(unreadable(&error, rest).at(Position::Line(line)));
-            }
+        let used = reader.read(&portions, notes, take)?;
+        if portions.is_last() {
+            return Ok(());
+        }
+        portions.advance(used)?;
+    }
+}
+
+impl Reader {
+    /// Reads the values that are complete in a portion. Returns the number of bytes that they take.
+    fn read(&mut self, portion: &Portions, notes: &mut Notes, take: RowHandler<'_>) -> Result<usize> {
+        let (text, mut used) = (portion.text(), 0);
+        let mut lines = portion.lines(text);
+        let mut read_row = |json: &str, item: Option<u32>, notes: &mut Notes| {
+            let line = lines.of(json);
+            let position = item.map_or(Position::Line(line), |item| Position::Item { line, item });
+            check_size(json.len(), position)?;
+            let value = serde_json::from_str(json).map_err(|error| unreadable(&error, "").at(position))?;
+            take(Row::of(position, value).map_err(|invalid| invalid.at(position))?, notes)
         };
-        let wrapper = (json.len() == text.trim().len()).then(|| unwrapped(json)).flatten();
-        let list = wrapper.as_ref().map_or(json, |(list, _)| list);
-        match rows_in(list) {
-            Some(rows) => {
-                rows.iter().zip(1..).try_for_each(|(row, item)| read(row.get(), Some(item), notes))?;
-                let other_fields = wrapper.iter().flat_map(|(_, others)| others);
-                other_fields.for_each(|name| notes.add_unused(FieldScope::OuterObject, name));
+        loop {
+            let mut rest = text[used..].trim_start();
+            match (self.items_of_open_list, rest.as_bytes().first()) {
+                (Some(_), Some(b']')) => {
+                    (self.items_of_open_list, used) = (None, text.len() - rest.len() + 1);
+                    continue;
+                }
+                (Some(1..), Some(b',')) => rest = rest[1..].trim_start(),
+                (None, None) => return Ok(used),
+                _ => {}
             }
-            None => read(json, None, notes)?,
+            let mut values = Deserializer::from_str(rest);
+            let json = match <&RawValue>::deserialize(&mut values) {
+                Ok(value) => value.get(),
+                Err(error) if error.is_eof() && !portion.is_last() => {
+                    if self.has_values || !rest.starts_with('[') || starts_with_a_message(&rest[1..]) {
+                        return Ok(used);
+                    }
+                    (self.has_values, self.items_of_open_list) = (true, Some(0));
+                    used = text.len() - rest.len() + 1;
+                    continue;
+                }
+                Err(error) => {
+                    // A line that is cut short makes the parser fail on the next line, so the start of the value is
+                    // reported.
+                    let later_lines = if rest.starts_with('[') { error.line() as u64 - 1 } else { 0 };
+                    let line = portion.lines(text).of(rest) + later_lines;
+                    return Err(unreadable(&error, rest).at(Position::Line(line)));
+                }
+            };
+            used = text.len() - rest.len() + json.len();
+            let is_whole_file =
+                !std::mem::replace(&mut self.has_values, true) && text[used..].trim().is_empty();
+            if let Some(items) = &mut self.items_of_open_list {
+                *items += 1;
+                read_row(json, Some(*items), notes)?;
+                continue;
+            }
+            let wrapper = is_whole_file.then(|| unwrapped(json)).flatten();
+            match rows_in(wrapper.as_ref().map_or(json, |(list, _)| list)) {
+                Some(rows) => {
+                    rows.iter()
+                        .zip(1..)
+                        .try_for_each(|(row, item)| read_row(row.get(), Some(item), notes))?;
+                    let other_fields = wrapper.iter().flat_map(|(_, others)| others);
+                    other_fields.for_each(|name| notes.add_unused(FieldScope::OuterObject, name));
+                }
+                None => read_row(json, None, notes)?,
+            }
         }
     }
 }
@@ -87,13 +136,16 @@ fn unwrapped(json: &str) -> Option<(&str, Vec<String>)> {
 
 /// The rows in `json`, or `None` if `json` is itself one row: an object, or a list of messages.
 fn rows_in(json: &str) -> Option<Vec<&RawValue>> {
-    if !json.starts_with('[') {
-        return None;
-    }
-    let rows: Vec<&RawValue> = serde_json::from_str(json).ok()?;
-    let first = rows.first().map(|first| fields(first.get())).unwrap_or_default();
+    json.strip_prefix('[').filter(|items| !starts_with_a_message(items))?;
+    serde_json::from_str(json).ok()
+}
+
+/// Whether the first of a list's `items` is a chat message.
+fn starts_with_a_message(items: &str) -> bool {
+    let first =
+        BTreeMap::<String, IgnoredAny>::deserialize(&mut Deserializer::from_str(items)).unwrap_or_default();
     let has = |wanted: &[&str]| first.keys().any(|name| matches_any(name, wanted));
-    (!(has(&["role", "from"]) && has(&["content", "value"]))).then_some(rows)
+    has(&["role", "from"]) && has(&["content", "value"])
 }
 
 /// The error for invalid JSON. `rest` is the text from the start of the value that failed.

@@ -1,11 +1,9 @@
 //! Reads Parquet, the usual format of datasets on the hubs. Each record is a row, and nested columns become JSON.
 
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
 use std::rc::Rc;
-use std::sync::Once;
 
-use bytes::Bytes;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use jiff::Timestamp;
 use loadline_shared::base::format::number;
 use loadline_shared::base::text::{Invalid, excerpt};
@@ -13,26 +11,31 @@ use loadline_shared::plan::MAX_DATA_BYTES;
 use parquet::basic::{LogicalType, TimeUnit};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
-use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::TypePtr;
 use serde_json::{Value, json};
 
 use super::row::{Position, Row, as_written};
-use super::{MAX_LINES, Notes, Result, RowHandler, check_size};
+use super::{MAX_LINES, Notes, Result, RowHandler, caught, check_size};
 
 const MAX_ERROR_CHARS: usize = 120;
 const MAX_NESTING: usize = 127;
+/// A row may hold a whole recording, so only this many are decoded at a time.
+const ROWS_AT_ONCE: usize = 16;
+/// The one field of the object that stands for bytes that are not text. It holds them in Base64.
+pub const BINARY_FIELD: &str = "binary_bytes";
 
 /// Passes each record of a Parquet file to `take`.
-pub fn each_row(bytes: Vec<u8>, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
-    let reader = catch_panic(|| SerializedFileReader::new(Bytes::from(bytes)))?;
+pub fn each_row(file: impl ChunkReader + 'static, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
+    let reader = checked(|| SerializedFileReader::new(file))?;
     check_limits(reader.metadata())?;
     let columns = reader.metadata().file_metadata().schema().get_fields();
     let names: Vec<Rc<str>> = columns.iter().map(|column| column.name().into()).collect();
-    let (mut records, mut total_bytes) = (catch_panic(|| reader.get_row_iter(None))?, 0);
+    let (mut records, mut total_bytes) =
+        (checked(|| reader.get_row_iter(None))?.with_batch_size(ROWS_AT_ONCE), 0);
     for position in (1..=MAX_LINES).map(Position::Record) {
-        let next = catch_panic(|| records.next().transpose()).map_err(|invalid| invalid.at(position))?;
+        let next = checked(|| records.next().transpose()).map_err(|invalid| invalid.at(position))?;
         let Some(record) = next else { break };
         // The real size is counted too, because dictionary encoding makes the sizes that the file states too small.
         let bytes: usize = record.get_column_iter().map(|(_, field)| text_bytes(field)).sum();
@@ -74,26 +77,13 @@ fn check_total(bytes: u64) -> Result<()> {
 }
 
 /// Calls the `parquet` crate, which panics on some damaged files. Such a panic becomes an error, and is not printed.
-fn catch_panic<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
-    thread_local!(static IS_CATCHING: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !IS_CATCHING.get() {
-                report(info);
-            }
-        }));
-    });
-    IS_CATCHING.set(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(call));
-    IS_CATCHING.set(false);
-    let reason = match result {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) => {
+fn checked<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
+    let reason = match caught::catch_panic(call) {
+        Some(Ok(value)) => return Ok(value),
+        Some(Err(error)) => {
             error.to_string().replace("Disabled feature at compile time:", "it is compressed with")
         }
-        Err(_) => "it is damaged, or a column is of an unusual type".into(),
+        None => "it is damaged, or a column is of an unusual type".into(),
     };
     // The crate appends the bytes of any text that it cannot decode. They are the user's data, so they are cut off.
     let reason = reason.trim_start_matches("Parquet error: ").split(" Bytes: ").next().unwrap_or_default();
@@ -135,7 +125,7 @@ fn value(field: &Field) -> Value {
         Field::Bool(flag) => (*flag).into(),
         Field::Str(text) => text.as_str().into(),
         Field::Bytes(bytes) => {
-            bytes.as_utf8().map_or_else(|_| json!({"binary_bytes": bytes.len()}), Value::from)
+            bytes.as_utf8().map_or_else(|_| json!({BINARY_FIELD: BASE64.encode(bytes.data())}), Value::from)
         }
         Field::TimestampMillis(milliseconds) => time(i128::from(*milliseconds) * 1_000_000),
         Field::TimestampMicros(microseconds) => time(i128::from(*microseconds) * 1_000),

@@ -144,3 +144,13 @@ fn tool_list(tools: Value) -> Value {
         single => json!([tools::parsed(single)]),
     }
 }
+
+/// The list in `value`, if that is a table's cell with a list of texts. Any other value is returned as it is.
+pub fn list_in_cell(name: &str, value: Value) -> Result<Value> {
+    let items =
+        value.as_str().and_then(|text| text.trim().strip_prefix('[')?.strip_suffix(']')).map(str::trim);
+    let is_list = items.is_some_and(|items| {
+        items.is_empty() || (items.starts_with(['"', '\'', '{']) && items.ends_with(['"', '\'', '}']))
+    });
+    if is_list { parse_embedded_json(name, value) } else { Ok(value) }
+}

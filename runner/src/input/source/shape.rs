@@ -2,15 +2,16 @@
 
 use loadline_shared::analysis::warning::files::{FieldScope, RowChange};
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::endpoint::Api;
-use loadline_wire::prompt::{self, is_system};
+use loadline_shared::load::workload::Quantity;
+use loadline_shared::plan::endpoint::{Api, ApiInput};
+use loadline_wire::prompt::{self, Prompt, is_system};
 use serde_json::{Map, Value};
 
 use super::answer::{AnswerField, RowAnswer};
 use super::messages::{self, DatasetTurn, Division};
 use super::row::{Position, Row, as_written, is_blank, matches_any, names_match, quoted_names};
 use super::settings::{self, parse_embedded_json};
-use super::{Notes, Result, code_fence};
+use super::{Notes, Result, code_fence, lists};
 
 /// The fields that may hold the prompt. The first one that a row fills in is used.
 const PROMPT_FIELDS: [&str; 9] = [
@@ -73,6 +74,10 @@ pub struct ParsedRow {
     pub model: Option<Value>,
     /// The right answer to the last turn.
     pub answer: Option<RowAnswer>,
+    /// The size of the row's own list of texts, or of its audio.
+    pub quantity: Option<Quantity>,
+    /// The words in the row's audio.
+    pub spoken: Option<String>,
 }
 
 /// Whether a row has a whole request in one of its fields.
@@ -88,9 +93,16 @@ impl RowParser<'_> {
             Some(field) => has(&[field]),
             None => {
                 has(&PROMPT_FIELDS)
+                    || has(self.fields_of_api())
+                    || (self.api.has_query() && lists::has_documents(names, None))
                     || (has(&QUESTION_FIELDS) && (has(&CONTEXT_FIELDS) || self.answer_field.is_some()))
             }
         }
+    }
+
+    /// The further fields that hold a text in this API.
+    fn fields_of_api(self) -> &'static [&'static str] {
+        if self.api.generates() { &[] } else { &lists::TEXT_FIELDS }
     }
 
     /// The error for a row or a header that has these field names and no prompt.
@@ -128,21 +140,48 @@ impl RowParser<'_> {
         if let Some(body) = body {
             notes.add_remaining_as_unused(FieldScope::Row, &std::mem::replace(&mut row, body));
         }
-        let mut dataset_turns = self.take_turns(&mut row, is_request || is_responses_row, notes)?;
+        let (mut dataset_turns, quantity) = match self.take_list(&mut row, notes)? {
+            Some(texts) if texts.is_empty() => {
+                notes.add(
+                    if self.api.has_query() { RowChange::NoDocuments } else { RowChange::NoPrompt },
+                    row.position,
+                );
+                return Ok(ParsedRow::default());
+            }
+            Some(texts) => {
+                let items = Quantity::Items(texts.len() as u32 - u32::from(self.api.has_query()));
+                (
+                    vec![DatasetTurn {
+                        messages: Prompt::of_texts(texts).messages,
+                        ..DatasetTurn::default()
+                    }],
+                    Some(items),
+                )
+            }
+            None => (self.take_turns(&mut row, is_request || is_responses_row, notes)?, None),
+        };
         let last_message = dataset_turns.last_mut().and_then(|turn| turn.messages.last_mut());
         if let (Some(RowAnswer { listed_choices: Some(choices), .. }), Some(message)) =
             (&answer, last_message)
         {
             prompt::append(message, choices);
         }
-        let Some(first) = dataset_turns.first_mut() else { return Ok(ParsedRow::default()) };
-        if !first.messages.iter().any(is_system)
+        let Some(first) = dataset_turns.first_mut() else {
+            notes.add(RowChange::NoPrompt, row.position);
+            return Ok(ParsedRow::default());
+        };
+        if quantity.is_none()
+            && !first.messages.iter().any(is_system)
             && let Some(system) = row.take_if(
                 if is_responses_row { &["instructions", "system"] } else { &SYSTEM_FIELDS },
                 |value| prompt::texts(value).next().is_some(),
             )?
         {
             first.messages.insert(0, prompt::message("system", prompt::texts(&system).collect()));
+        }
+        // Each message is one text in these APIs, so a row without a list has only one message.
+        if self.api.has_items() && quantity.is_none() && first.messages.iter().all(prompt::is_plain) {
+            first.messages = Prompt::of(prompt::flattened(&first.messages)).messages;
         }
         if first.reply.is_none() {
             first.reply =
@@ -168,7 +207,19 @@ impl RowParser<'_> {
         }
         dataset_turns.iter_mut().for_each(|turn| turn.output_tokens = turn.output_tokens.or(output_tokens));
         notes.add_remaining_as_unused(if is_request { FieldScope::Body } else { FieldScope::Row }, &row);
-        Ok(ParsedRow { dataset_turns, fields, model, answer })
+        Ok(ParsedRow { dataset_turns, fields, model, answer, quantity, spoken: None })
+    }
+
+    /// Takes out the row's own list of texts, if it has one and the API takes it.
+    fn take_list(self, row: &mut Row, notes: &mut Notes) -> Result<Option<Vec<String>>> {
+        if self.api.has_query() && lists::has_documents(&row.names().collect::<Vec<_>>(), self.prompt_field) {
+            return lists::take_documents(row, self.prompt_field, notes).map(Some);
+        }
+        if self.api.input() == ApiInput::Texts {
+            lists::take_texts(row, self.prompt_field, notes)
+        } else {
+            Ok(None)
+        }
     }
 
     /// Takes the prompt out of a row, as turns. `is_request` means that the row is a whole request body.
@@ -186,7 +237,12 @@ impl RowParser<'_> {
         let wanted: Vec<&str> = match self.prompt_field {
             Some(name) => vec![name],
             None if is_request => vec!["messages", "prompt", "input"],
-            None => PROMPT_FIELDS.into_iter().filter(|name| !is_not_a_list(name)).chain(questions).collect(),
+            None => PROMPT_FIELDS
+                .into_iter()
+                .filter(|name| !is_not_a_list(name))
+                .chain(questions)
+                .chain(self.fields_of_api().iter().copied())
+                .collect(),
         };
         if !row.has(&wanted) {
             return Err(self.missing_fields_error(&row.names().collect::<Vec<_>>()));

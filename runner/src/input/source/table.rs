@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use csv::{ReaderBuilder, StringRecord};
+use csv::{ByteRecord, ReaderBuilder, StringRecord};
 use loadline_shared::analysis::warning::files::RowChange;
 use loadline_shared::base::text::Invalid;
 
 use super::row::{Position, Row, matches_any, names_match, quoted_names};
-use super::{Notes, Result, RowHandler, check_size, time_unit};
+use super::{Notes, Portions, Result, RowHandler, check_size, time_unit};
 use crate::os::text_file::Lines;
 
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
@@ -33,14 +33,18 @@ pub struct HeaderRules<'a> {
 }
 
 /// A table whose header has been found.
-pub struct Table<'a> {
-    /// The text from the header to the end.
-    text: &'a str,
+pub struct Table {
+    /// The byte offset of the header.
+    start: usize,
     /// The line number of the header.
     line: u64,
     /// Whether there is text above the header.
     has_title: bool,
     separator: char,
+    /// The names of the columns. It is empty until the header has been read as a row.
+    names: Vec<Rc<str>>,
+    /// Whether a row with cells has been read under the header.
+    has_rows: bool,
 }
 
 fn reader(separator: char) -> ReaderBuilder {
@@ -69,10 +73,10 @@ fn could_be_a_name(cell: &str) -> bool {
         && cell.split_whitespace().count() <= 3
 }
 
-impl<'a> Table<'a> {
+impl Table {
     /// Finds the header and the separator. A file that is not `must_be_table` as a table may be plain text, so it counts as a
     /// table only if its first line is a header or its header has tabs.
-    pub fn find(text: &'a str, header: &HeaderRules<'_>, must_be_table: bool) -> Result<Option<Self>> {
+    pub fn find(text: &str, header: &HeaderRules<'_>, must_be_table: bool) -> Result<Option<Self>> {
         let lines = text.split(LINE_ENDS).filter(|line| !is_empty(line)).take(MAX_LINES_ABOVE_HEADER + 1);
         let mut widest: Option<(&str, StringRecord)> = None;
         for (index, line) in lines.take_while(|line| line.len() <= MAX_HEADER_BYTES).enumerate() {
@@ -97,7 +101,14 @@ impl<'a> Table<'a> {
                 let start = line.as_ptr().addr() - text.as_ptr().addr();
                 let separator = if names.len() > 1 { *separator } else { NO_SEPARATOR };
                 let line = Lines::new(text).at(start);
-                return Ok(Some(Self { text: &text[start..], line, has_title: index > 0, separator }));
+                return Ok(Some(Self {
+                    start,
+                    line,
+                    has_title: index > 0,
+                    separator,
+                    names: Vec::new(),
+                    has_rows: false,
+                }));
             }
             let [(_, names), ..] = splits;
             if widest.as_ref().is_none_or(|(_, widest)| filled_cells(&names) > filled_cells(widest)) {
@@ -115,38 +126,72 @@ impl<'a> Table<'a> {
     }
 
     /// Passes each row under the header to `take`.
-    pub fn each_row(&self, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
+    pub fn each_row(mut self, mut portions: Portions, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
         notes.header_below = self.has_title.then_some(self.line);
-        let text = unpadded(self.text, self.separator);
-        let (mut lines, mut record) = (Lines::new(&text), StringRecord::new());
+        let mut start = self.start;
+        while !portions.is_last() {
+            let rows = self.whole_rows(portions.whole_lines().get(start..).unwrap_or_default());
+            self.read(rows, false, notes, take)?;
+            portions.advance(std::mem::take(&mut start) + rows.len())?;
+        }
+        self.read(&portions.text()[start..], true, notes, take)
+    }
+
+    /// `text` up to its last row, which may go on in the next portion.
+    fn whole_rows<'a>(&self, text: &'a str) -> &'a str {
+        let (mut records, mut record, mut last_start) =
+            (reader(self.separator).from_reader(text.as_bytes()), ByteRecord::new(), 0);
+        let mut start = 0;
+        while records.read_byte_record(&mut record).expect("text in memory can be read") {
+            // After spaces, a quote opens a cell that the `csv` crate takes for several rows. Only an even number of quotes
+            // shows that no such cell is open.
+            let end = records.position().byte() as usize;
+            let has_open_quote =
+                || memchr::memchr_iter(b'"', &text.as_bytes()[last_start..start]).count() % 2 == 1;
+            if matches!(self.separator, '\t' | NO_SEPARATOR)
+                || start - last_start > MAX_HEADER_BYTES
+                || !has_open_quote()
+            {
+                last_start = start;
+            }
+            start = end;
+        }
+        text[..last_start].trim_end_matches(LINE_ENDS)
+    }
+
+    /// Reads the rows in `text`, which follows the rows that have been read.
+    fn read(&mut self, text: &str, is_end: bool, notes: &mut Notes, take: RowHandler<'_>) -> Result<()> {
+        let text = unpadded(text, self.separator);
+        let (mut lines, mut record) = (Lines::from_line(&text, self.line), StringRecord::new());
         let mut records = reader(self.separator).from_reader(text.as_bytes());
-        let mut names = Vec::<Rc<str>>::new();
-        let mut is_under_header = true;
         loop {
             let start = records.position().byte() as usize;
             if !records.read_record(&mut record).expect("text in memory can be read") {
+                self.line = lines.at(text.len());
                 return Ok(());
             }
             let (raw, rest) = text[start..].split_at(records.position().byte() as usize - start);
             let raw = raw.trim_matches(LINE_ENDS);
-            let position = Position::Line(self.line - 1 + lines.of(raw));
+            let position = Position::Line(lines.of(raw));
             self.check_quotes(raw, &mut record).map_err(|invalid| invalid.at(position))?;
             check_size(raw.len(), position)?;
             let cells: Vec<&str> = record.iter().map(str::trim).collect();
+            let names = &self.names;
             if names.is_empty() {
-                names = cells.into_iter().map(Into::into).collect();
+                self.names = cells.into_iter().map(Into::into).collect();
             } else if cells.len() == names.len()
-                && cells.iter().zip(&names).all(|(cell, name)| names_match(cell, name))
+                && cells.iter().zip(names).all(|(cell, name)| names_match(cell, name))
             {
                 notes.add(RowChange::RepeatedHeader, position);
-            } else if cells.iter().all(|cell| is_empty(cell)) || (is_under_header && is_markdown_rule(&cells))
+            } else if cells.iter().all(|cell| is_empty(cell)) || (!self.has_rows && is_markdown_rule(&cells))
             {
                 continue;
-            } else if std::mem::take(&mut is_under_header) && are_units(&cells) {
+            } else if !std::mem::replace(&mut self.has_rows, true) && are_units(&cells) {
                 notes.add(RowChange::UnitsRow, position);
                 notes.units = names.iter().cloned().zip(cells.into_iter().map(Into::into)).collect();
             } else {
-                check_cells(&cells, &names, is_empty(rest)).map_err(|invalid| invalid.at(position))?;
+                check_cells(&cells, names, is_end && is_empty(rest))
+                    .map_err(|invalid| invalid.at(position))?;
                 let values = cells.iter().map(|cell| cell.replace("\r\n", "\n").replace('\r', "\n").into());
                 let values = values.chain(std::iter::repeat(serde_json::Value::Null));
                 take(Row { position, fields: names.iter().cloned().zip(values).collect() }, notes)?;

@@ -14,9 +14,10 @@ use loadline_wire::prompt::Prompt;
 
 use self::plain::PlainRows;
 use super::agents::{self, RecordedRequest, Recording};
-use super::dataset::{self, StoredRow};
+use super::dataset;
 use super::messages::Division;
 use super::shape::RowParser;
+use super::stored::StoredRow;
 use super::{HeaderRules, Notes, Result, Row, add_each_row, extension};
 use crate::input::digest::Digest;
 use crate::input::tokenizer::Estimator;
@@ -27,7 +28,7 @@ pub struct TraceTexts(Vec<Option<Box<StoredRow>>>);
 
 impl TraceTexts {
     pub fn prompt(&self, entry: usize) -> Option<Prompt> {
-        Some(self.0.get(entry)?.as_ref()?.prompt(0))
+        Some(self.0.get(entry)?.as_ref()?.prompt())
     }
 }
 
@@ -92,8 +93,10 @@ pub fn read(
         .and_then(|requests| requests.and_then(Requests::into_trace).ok_or_else(no_request));
     let (trace, texts) = trace.map_err(|invalid| invalid.at(path))?;
     if trace.has_sessions() && !plan.api().generates() {
-        let invalid =
-            Invalid::new("it has sessions, and an embedding has no reply", "Use a trace of single requests");
+        let invalid = Invalid::new(
+            "it has sessions, and this API has no conversations",
+            "Use a trace of single requests",
+        );
         return Err(invalid.at(path));
     }
     notes.report(path, &describe(&trace), workload_info);
@@ -131,6 +134,12 @@ impl Prompts<'_, '_> {
             notes.add_unused(FieldScope::Body, "model");
         }
         dataset::check(self.plan, &parsed_row)?;
+        if parsed_row.quantity.is_some() {
+            return Err(Invalid::new(
+                "the row has a list of texts",
+                "Give one text in each row of a trace, or use --data",
+            ));
+        }
         if parsed_row.dataset_turns.len() != 1 {
             let cause =
                 if parsed_row.dataset_turns.is_empty() { "has a blank prompt" } else { "is a conversation" };

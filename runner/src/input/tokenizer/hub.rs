@@ -1,66 +1,29 @@
-//! Gets a model's file from the Hugging Face hub. It follows the conventions of the hub's own clients: their
-//! environment variables, the token that `hf auth login` saves, and the layout of their cache.
+//! Gets a model's file from the Hugging Face hub, into the cache of the hub's own clients. The hub's crate is not used
+//! here, because it would move the model's `refs/main` away from the weights that a server on this machine loads.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use http::{Method, Request, Response};
+use loadline_shared::plan::HubDataset;
 use ureq::Body;
 use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
 use crate::error::{Error, Result};
+use crate::input::hub_settings;
 use crate::net::crypto_provider;
-use crate::os::{env, text_file};
+use crate::os::env;
 
-const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
 /// `HF_HUB_DOWNLOAD_TIMEOUT` can lengthen this time-out and `REQUEST_TIMEOUT`.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_REDIRECTS: usize = 10;
-const MAX_TOKEN_FILE_MIB: u64 = 1;
 
 /// Whether `text` could be a model's name, such as `gpt2` or `Qwen/Qwen3-0.6B`, and is not clearly a path.
 pub fn is_name(text: &str) -> bool {
-    let is_part = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    text.split('/').count() <= 2 && text.split('/').all(is_part) && !text.to_lowercase().ends_with(".json")
-}
-
-/// Whether a variable is set to a word that the hub's clients read as true.
-fn is_on(variable: &str) -> bool {
-    env::var(variable).is_some_and(|value| matches!(&*value.to_lowercase(), "1" | "on" | "yes" | "true"))
-}
-
-/// The path in a variable, with a leading `~` expanded in case no shell did so.
-fn path_in(variable: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(env::var(variable)?);
-    match path.strip_prefix("~") {
-        Ok(rest) => Some(std::env::home_dir()?.join(rest)),
-        Err(_) => Some(path),
-    }
-}
-
-/// The folder of the hub's cache and saved token.
-fn home() -> Option<PathBuf> {
-    let caches = || path_in("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    path_in("HF_HOME").or_else(|| Some(caches()?.join("huggingface")))
-}
-
-/// The user's access token, if there is one and it may be sent.
-fn token() -> Option<String> {
-    if is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
-        return None;
-    }
-    let saved = || {
-        let path = path_in("HF_TOKEN_PATH").or_else(|| Some(home()?.join("token")))?;
-        let text = text_file::read(&path, MAX_TOKEN_FILE_MIB, "").ok()?;
-        Some(text.trim().to_owned()).filter(|token| !token.is_empty())
-    };
-    env::var("HF_TOKEN").or_else(|| env::var("HUGGING_FACE_HUB_TOKEN")).or_else(saved)
+    HubDataset::is_repository(text) && !text.to_lowercase().ends_with(".json")
 }
 
 /// One file on the main branch of a model.
@@ -77,10 +40,7 @@ pub struct Download {
 
 impl HubFile<'_> {
     fn cache_folder(&self) -> Option<PathBuf> {
-        let cache = path_in("HF_HUB_CACHE")
-            .or_else(|| path_in("HUGGINGFACE_HUB_CACHE"))
-            .or_else(|| Some(home()?.join("hub")))?;
-        Some(cache.join(format!("models--{}", self.model.replace('/', "--"))))
+        Some(hub_settings::cache()?.join(format!("models--{}", self.model.replace('/', "--"))))
     }
 
     /// The path of the cached copy, which is the copy that a server on this machine would use.
@@ -100,9 +60,7 @@ impl HubFile<'_> {
 
     pub fn download(&self, max_bytes: u64) -> Result<Download> {
         let Self { model, name } = self;
-        if let Some(variable) =
-            ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"].into_iter().find(|name| is_on(name))
-        {
+        if let Some(variable) = hub_settings::offline_variable() {
             return Err(Error::bad_input(
                 format!(
                     "{model} is not a local file and is not in the hub’s cache, and {variable} forbids a download"
@@ -110,14 +68,8 @@ impl HubFile<'_> {
                 &format!("Name a {name}, or run once without {variable}"),
             ));
         }
-        let endpoint = env::var("HF_ENDPOINT").unwrap_or(DEFAULT_ENDPOINT.into());
-        let url = Url::parse(&format!("{}/{model}/resolve/main/{name}", endpoint.trim_end_matches('/')));
-        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-            Error::bad_input(
-                "HF_ENDPOINT is not a URL",
-                "Give one such as https://huggingface.co, or unset it",
-            )
-        })?;
+        let url = Url::parse(&format!("{}/{model}/resolve/main/{name}", hub_settings::endpoint()?));
+        let url = url.map_err(|error| Error::bad_input(error, "Check the name of the model"))?;
         fetch(&url, max_bytes).map_err(|error| match error {
             // The hub answers alike for a gated model and for one that does not exist.
             ureq::Error::StatusCode(status @ (401 | 403 | 404)) => Error::bad_input(
@@ -168,7 +120,7 @@ fn fetch(url: &Url, max_bytes: u64) -> Result<Download, ureq::Error> {
 /// Follows redirects, and returns the last reply and the commit that the hub named. Redirects are followed by hand,
 /// because the token must go only to the hub's own scheme, host and port.
 fn request(method: Method, start: &Url) -> Result<(Response<Body>, Option<String>), ureq::Error> {
-    let (agent, token, mut url, mut commit) = (agent(), token(), start.clone(), None);
+    let (agent, token, mut url, mut commit) = (agent(), hub_settings::token(), start.clone(), None);
     for _ in 0..=MAX_REDIRECTS {
         let is_hub = url.origin() == start.origin();
         let mut request = Request::builder().method(&method).uri(url.as_str());

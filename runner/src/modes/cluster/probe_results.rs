@@ -21,6 +21,7 @@ pub struct ProbeResults {
     ignore_eos: bool,
     stream_options: bool,
     use_max_completion_tokens: bool,
+    use_texts: bool,
     tokens_per_word: f64,
     counts_tokens: bool,
     is_private_engine: bool,
@@ -36,6 +37,7 @@ impl ProbeResults {
             ignore_eos: plan.target.ignore_eos,
             stream_options: plan.target.stream_options,
             use_max_completion_tokens: plan.target.use_max_completion_tokens,
+            use_texts: plan.target.use_texts,
             tokens_per_word: sources.vocabulary.tokens_per_word,
             counts_tokens: reply_tokenizer.is_some(),
             is_private_engine: sources.workload_info.is_private_engine,
@@ -53,19 +55,23 @@ impl ProbeResults {
         shard: Shard,
         clock: RunClock,
     ) -> Result<Context> {
-        let server = Server::new(&plan, endpoint, api_key).await.map_err(|setup_error| setup_error.error)?;
+        let servers =
+            Server::replicas(&plan, endpoint, api_key).await.map_err(|setup_error| setup_error.error)?;
         // Without this test, a machine that cannot reach the server would fail its requests, and the server would be
         // blamed.
-        server.test_connection().await.map_err(|setup_error| setup_error.error)?;
+        for server in &servers {
+            server.test_connection().await.map_err(|setup_error| setup_error.error)?;
+        }
         plan.target.model = plan.named_model().map(Into::into).or(self.model);
         plan.target.ignore_eos = self.ignore_eos;
         plan.target.stream_options = self.stream_options;
         plan.target.use_max_completion_tokens = self.use_max_completion_tokens;
+        plan.target.use_texts = self.use_texts;
         sources.vocabulary.tokens_per_word = self.tokens_per_word;
         sources.workload_info.is_private_engine = self.is_private_engine;
         let limiter = Arc::new(Limiter::new(&plan));
         let reply_tokenizer = sources.tokenizer.clone().filter(|_| self.counts_tokens);
         limiter.allow(Allowance::default());
-        Ok(Context { plan, server, limiter, sources, salt: self.salt, reply_tokenizer, shard, clock })
+        Ok(Context { plan, servers, limiter, sources, salt: self.salt, reply_tokenizer, shard, clock })
     }
 }

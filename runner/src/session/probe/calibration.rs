@@ -26,8 +26,13 @@ impl Probe<'_> {
         sources: &mut PromptSources,
         trials: &[Record],
     ) -> Option<()> {
+        if plan.api().takes_audio() {
+            return None;
+        }
         let is_plain = |class: &usize| {
-            plan.classes[*class].data.is_none()
+            // Each text of a list gets special tokens of its own.
+            trials[*class].items.is_none_or(|items| items == 1 && !plan.api().has_query())
+                && plan.classes[*class].data.is_none()
                 && plan.classes[*class].image_count() == 0
                 && !sources.workload_info.trace_has_text
         };
@@ -66,8 +71,10 @@ impl Probe<'_> {
     async fn count(&mut self, plan: &Plan, class: usize, text: String, words: u32) -> Option<u32> {
         let shape = BodyShape::new(plan, &plan.classes[class]);
         let output_tokens = shape.min_output_tokens();
-        let body = shape.render(Prompt::of(text), output_tokens);
-        self.send(body.into(), class, Turn { input_tokens: words, output_tokens })
+        // A query of one word counts as a part of the template, since a reranker reads it with each document.
+        let query = plan.api().has_query().then(|| text.split(' ').next().unwrap_or_default().to_owned());
+        let body = shape.render(Prompt::of_texts(query.into_iter().chain([text])), output_tokens);
+        self.send(body.into(), class, Turn { input_tokens: words, output_tokens }, None)
             .await
             .ok()?
             .ok()?

@@ -22,6 +22,13 @@ const MAX_COMPLETION_TOKENS: Fallback = Fallback {
     note: "The server wants max_completion_tokens in place of max_tokens.",
 };
 
+const TEXTS: Fallback = Fallback {
+    field: "documents",
+    words: &["texts"],
+    apply: |target| target.use_texts = true,
+    note: "The server wants texts in place of documents, as TEI does.",
+};
+
 /// The fallbacks for optional fields. They are also tried on a server that does not say what it refuses.
 const OPTIONAL_FIELDS: [Fallback; 2] = [
     Fallback {
@@ -45,10 +52,13 @@ impl Fallback {
     /// The fallback that may fix the refusal of a request of this class.
     pub fn for_refusal(refusal: &Failure, plan: &Plan, class: usize) -> Option<&'static Self> {
         let shape = BodyShape::new(plan, &plan.classes[class]);
-        let limit = (plan.api() == Api::Chat && shape.has(MAX_COMPLETION_TOKENS.field))
-            .then_some(&MAX_COMPLETION_TOKENS);
+        let renamed = match plan.api() {
+            Api::Chat if shape.has(MAX_COMPLETION_TOKENS.field) => Some(&MAX_COMPLETION_TOKENS),
+            Api::Rerank if !plan.target.use_texts => Some(&TEXTS),
+            _ => None,
+        };
         let mut extras = OPTIONAL_FIELDS.iter().filter(|extra| shape.has(extra.field));
-        match limit.into_iter().chain(extras.clone()).find(|fallback| fallback.is_named_in(refusal)) {
+        match renamed.into_iter().chain(extras.clone()).find(|fallback| fallback.is_named_in(refusal)) {
             Some(named) => matches!(refusal.kind, ErrorKind::Http | ErrorKind::Stream).then_some(named),
             None => extras
                 .next()

@@ -11,6 +11,12 @@ pub enum RowChange {
     UnitsRow,
     /// A row without a prompt was left out.
     NoPrompt,
+    /// A row without audio was left out of a list of recordings.
+    NoAudio,
+    /// A row without a query or without documents was left out of a dataset for reranking.
+    NoDocuments,
+    /// An empty text was left out of a list of texts.
+    EmptyText,
     /// A row without an answer was left out of a dataset that is graded.
     NoAnswer,
     /// An empty message was left out.
@@ -70,6 +76,13 @@ pub enum FileWarning {
         fields: Vec<(FieldScope, String)>,
         /// Whether there are more such fields than are listed.
         has_more: bool,
+    },
+    /// A dataset on the hub is divided into several files, of which only the first is read.
+    FirstShard {
+        /// The path of that file in its repository.
+        file: String,
+        /// The number of files.
+        shards: usize,
     },
     /// The rows look sorted by length, so a longer step would get different lengths.
     Sorted {

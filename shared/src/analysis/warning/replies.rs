@@ -96,7 +96,7 @@ pub(super) fn find(Summary { replies, setup, .. }: &Summary) -> impl Iterator<It
         tokens_per_chunk.map(|tokens| ReplyWarning::MultiTokenChunks { tokens }),
         share_of(replies.uncounted).map(|share| ReplyWarning::EstimatedTokens { share }),
     ];
-    about_requests.into_iter().chain(about_output.into_iter().filter(|_| setup.generates)).flatten()
+    about_requests.into_iter().chain(about_output.into_iter().filter(|_| setup.api.generates())).flatten()
 }
 
 /// `wrong` sums up either the replies that were too short or the replies that were too long.

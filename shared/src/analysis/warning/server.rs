@@ -57,10 +57,11 @@ fn about_metrics(summary: &Summary) -> Vec<ServerWarning> {
             warnings.push(ServerWarning::MetricsUnanswered { host: host.clone() });
         }
     }
+    // A target need not have metrics, so its failures matter only if some scrape succeeded.
+    let are_expected = !hosts.is_empty() || summary.metrics.sources().any(|(_, source)| source.scrapes > 0);
     for (index, source) in summary.metrics.sources() {
-        let host = hosts.get(index).cloned();
-        // A target need not have metrics, so its failures matter only if some scrape succeeded.
-        if let Some(reason) = source.first_failure.clone().filter(|_| host.is_some() || source.scrapes > 0) {
+        let host = summary.setup.metrics_host(index).map(Into::into);
+        if let Some(reason) = source.first_failure.clone().filter(|_| are_expected) {
             let (failed, succeeded) = (source.failures, source.scrapes);
             warnings.push(ServerWarning::MetricsFailed { host: host.clone(), failed, succeeded, reason });
         }

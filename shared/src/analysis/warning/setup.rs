@@ -14,11 +14,13 @@ pub enum SetupWarning {
     RateLimits(Vec<(RateLimit, f64)>),
     /// The target is on loopback and the tasks are on several hosts, so each task measures a different server.
     ServerOnEachHost,
+    /// The audio to transcribe is synthetic, so it has no words.
+    SyntheticAudio,
 }
 
 /// Warns if the `longest` prompt and reply of a class, in tokens, do not fit the model's `context`.
 pub fn beyond_context(plan: &Plan, class: &Class, longest: u64, context: u64) -> Option<SetupWarning> {
-    // An embedding counts as one token of output, which takes no room in the context.
+    // A reply without tokens counts as one token of output, which takes no room in the context.
     let tokens = longest.saturating_sub(u64::from(!plan.api().generates()));
     (tokens > context).then(|| SetupWarning::BeyondContext {
         class: (plan.classes.len() > 1).then(|| class.name.clone()),

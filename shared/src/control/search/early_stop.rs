@@ -32,7 +32,7 @@ impl EarlyStop {
         let tallies =
             objectives.values().flat_map(|slo| slo.objectives()).map(|_| Tally::default()).collect();
         // Once the limit on sessions has passed, every session that is still open has missed it. Without such a limit,
-        // the wait is as long as the warm-up, which has room for the longest session.
+        // the wait is as long as the warm-up, which has room for the longest conversation, or an agent's mean one.
         let overtime =
             shortest * 2 + objectives.values().filter_map(Slo::session_limit).fold(warmup, Duration::max);
         Some(Self { judge: Judge::new(step.kind).excusing(), warmup, length, shortest, overtime, tallies })

@@ -37,8 +37,7 @@ impl Series {
         let cycle = latency + mix.think();
         let conversation = cycle.mul_f64(mix.turns());
         // In a shorter window, most users would begin no session.
-        let is_about_sessions =
-            |class: &Class| class.is_agent() || class.slo.iter().any(|slo| slo.session_limit().is_some());
+        let is_about_sessions = |class: &Class| class.is_agent() || class.limits_sessions();
         let length = match plan.classes.iter().any(is_about_sessions) {
             true => DEFAULT_LENGTH.max(conversation * SESSIONS_IN_WINDOW),
             false => DEFAULT_LENGTH,

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use rand::Rng;
+
 use super::TurnGraph;
-use crate::base::draw::Key;
+use crate::base::draw::{Key, Purpose};
 use crate::log::check::RequestKind;
 use crate::log::record::{HangUp, Record};
 use crate::log::tokens::Tokens;
@@ -43,11 +45,39 @@ impl From<Turn> for Tokens {
     }
 }
 
+/// The size of a request whose work is not measured in tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Quantity {
+    /// The number of texts to embed or to rerank.
+    Items(u32),
+    /// The milliseconds of audio to transcribe.
+    AudioMs(u32),
+}
+
+impl Quantity {
+    /// The size of a request with audio of this `length`.
+    pub fn of_audio(length: Duration) -> Self {
+        Self::AudioMs((length.as_secs_f64() * 1e3).round() as u32)
+    }
+
+    /// The number of texts, if the request has a list of them.
+    pub fn items(self) -> Option<u32> {
+        if let Self::Items(items) = self { Some(items) } else { None }
+    }
+
+    /// The length of the audio, if the request has any.
+    pub fn audio(self) -> Option<Duration> {
+        if let Self::AudioMs(ms) = self { Some(Duration::from_millis(ms.into())) } else { None }
+    }
+}
+
 /// What one turn adds to its conversation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Part {
     /// The new prompt tokens, and the length of the reply.
     pub new: Turn,
+    /// The size of the request, in an API that takes a list of texts or audio.
+    pub quantity: Option<Quantity>,
     /// The think time after the reply.
     pub think: Duration,
     /// Where the text of the prompt comes from.
@@ -144,6 +174,8 @@ pub enum Origin {
     Words,
     /// The text is a turn of a row of the class's dataset.
     Row { row: usize, turn: usize },
+    /// Each text is a row of the class's dataset. The rows follow each other from this `place` in the order of sending.
+    Rows { place: u64 },
     /// The text belongs to the trace's entry with this index.
     Entry(usize),
     /// The text is synthetic, and has a code after `depth` percent of its words. It `replaces_recorded` text if the turn
@@ -213,6 +245,14 @@ impl Conversation {
         }
     }
 
+    /// The index of the replica, among `replicas`, that all the turns are sent to. Conversations take turns among the
+    /// replicas. Each round begins at a random one, or a replica might get only every nth row of a file.
+    pub fn replica(&self, replicas: usize) -> usize {
+        let replicas = replicas as u64;
+        let first = || Key::new(0).rng(Purpose::Replica, self.index / replicas).random_range(0..replicas);
+        if replicas > 1 { ((self.index + first()) % replicas) as usize } else { 0 }
+    }
+
     /// The number of turns after the present one.
     pub fn turns_left(&self) -> u32 {
         self.parts.len() as u32 - self.turn - 1
@@ -270,8 +310,10 @@ impl Conversation {
 
     /// Begins the record of the present turn, with what is known before it is sent.
     pub fn record(&self, class: &str) -> Record {
-        let origin = self.part().origin;
+        let Part { origin, quantity, .. } = self.part();
         Record {
+            items: quantity.and_then(Quantity::items),
+            audio: quantity.and_then(Quantity::audio),
             class: class.into(),
             kind: self.kind(),
             row: if let Origin::Row { row, .. } = origin { u32::try_from(row).ok() } else { None },

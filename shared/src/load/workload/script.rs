@@ -2,6 +2,7 @@
 //! the same ones.
 
 mod parts;
+mod texts;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -71,6 +72,7 @@ fn quantile(key: Key, purpose: Purpose, nth: u64, is_even: bool) -> f64 {
         Purpose::Canary => 11f64.sqrt() - 3.0,
         Purpose::Depth => 13f64.sqrt() - 3.0,
         Purpose::ToolLength => 19f64.sqrt() - 4.0,
+        Purpose::Inputs => 23f64.sqrt() - 4.0,
         Purpose::Cancel => 22f64.sqrt() - 4.0,
         _ => 7f64.sqrt() - 2.0,
     };
@@ -213,8 +215,9 @@ impl Script {
         }
     }
 
-    /// With `shuffle`, each traffic starts at another row, so that a sweep's steps do not all send the same few rows.
-    fn row(&self, class: usize, place: u64) -> usize {
+    /// The index of the row that a class sends in this `place`. With `shuffle`, each traffic starts at another row, so
+    /// that a sweep's steps do not all send the same few rows.
+    pub fn row(&self, class: usize, place: u64) -> usize {
         let (source, key) = (&self.workload.sources[class], self.keys[class]);
         let start: u32 = if source.class.is_shuffled() { key.rng(Purpose::Shuffle, 0).random() } else { 0 };
         source.row_at(place + u64::from(start))
@@ -253,9 +256,14 @@ impl Iterator for Picks {
         let (index, class) = (self.index, self.script.class_of(self.index));
         let (nth, place) = self.cursors[class];
         let turns = self.script.turns(index, class, nth, place);
-        let rows = if self.script.workload.sources[class].is_chained { turns.into() } else { 1 };
-        (self.index, self.cursors[class]) = (index + 1, (nth + 1, place + rows));
-        Some(Pick { index, class, nth, place, turns })
+        let pick = Pick { index, class, nth, place, turns };
+        let rows = match &self.script.workload.sources[class] {
+            source if source.gathers_texts() => self.script.texts_in(pick),
+            source if source.is_chained => turns,
+            _ => 1,
+        };
+        (self.index, self.cursors[class]) = (index + 1, (nth + 1, place + u64::from(rows)));
+        Some(pick)
     }
 }
 

@@ -2,14 +2,18 @@
 
 use rand::seq::SliceRandom;
 
-use super::{ClassMix, History};
+use super::{ClassMix, History, Quantity};
 use crate::base::draw::{Key, Purpose};
 use crate::plan::Class;
+use crate::plan::endpoint::Api;
 use crate::plan::length::Length;
 
 /// A dataset's depth covers this share of its requests, so that a few very long conversations do not lengthen every
 /// step.
 const COVERED_BY_DEPTH: f64 = 0.99;
+
+/// The length of a synthetic query for reranking, which is that of a typical question.
+pub(super) const QUERY_TOKENS: u32 = 16;
 
 /// The lengths of each turn of each row of a dataset. There is at least one row, and each row has at least one turn.
 pub type DatasetLengths = Vec<Vec<RowTurn>>;
@@ -25,12 +29,14 @@ pub struct RowTurn {
     pub history: History,
     /// The turn ends in recorded tool results.
     pub is_tool_result: bool,
+    /// The row's own list of texts, or its audio. A row with a single text has neither.
+    pub quantity: Option<Quantity>,
 }
 
 impl RowTurn {
     /// An ordinary turn, which follows the server's reply.
     pub fn new(input_tokens: u32, output: ReplyLength) -> Self {
-        Self { input_tokens, output, history: History::Live, is_tool_result: false }
+        Self { input_tokens, output, history: History::Live, is_tool_result: false, quantity: None }
     }
 }
 
@@ -47,6 +53,7 @@ pub enum ReplyLength {
 
 #[derive(Debug)]
 pub(super) struct Source {
+    pub api: Api,
     pub class: Class,
     /// The dataset's lengths. It is empty for a synthetic class.
     pub rows: DatasetLengths,
@@ -57,11 +64,19 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn new(class: &Class, rows: Option<DatasetLengths>, key: Key) -> Self {
+    pub fn new(api: Api, class: &Class, rows: Option<DatasetLengths>, key: Key) -> Self {
         let rows = rows.unwrap_or_default();
         let mut order: Vec<usize> = (0..if class.is_shuffled() { rows.len() } else { 0 }).collect();
         order.shuffle(&mut key.rng(Purpose::Shuffle, 0));
-        Self { class: class.clone(), is_chained: rows.iter().all(|row| row.len() == 1), rows, order }
+        Self { api, class: class.clone(), is_chained: rows.iter().all(|row| row.len() == 1), rows, order }
+    }
+
+    /// Whether the class's requests are lists of texts that are put together from several rows, or drawn one by one.
+    pub fn gathers_texts(&self) -> bool {
+        let has_own_lists = self.rows.first().is_some_and(|row| row[0].quantity.is_some());
+        self.api.has_items()
+            && !has_own_lists
+            && (self.api.has_query() || self.class.input_count(self.api).longest() > 1)
     }
 
     /// The index of the row that is sent in this `place`. After the last row, the dataset starts again.
@@ -94,10 +109,17 @@ impl Source {
         if !self.rows.is_empty() {
             self.measure_rows(&mut mix);
         }
+        let prefixes = if self.gathers_texts() { class.input_count(self.api).mean() } else { 1.0 };
+        if self.gathers_texts() {
+            let query = if self.rows.is_empty() { QUERY_TOKENS.into() } else { mix.input_tokens };
+            mix.input_tokens = mix.input_tokens * prefixes + if self.api.has_query() { query } else { 0.0 };
+        } else if self.api.takes_audio() {
+            (mix.input_tokens, mix.longest) = (1.0, 1);
+        }
         let later_input =
             class.tool_tokens.as_ref().filter(|_| class.is_agent()).map_or(mix.input_tokens, Length::mean);
         let earlier = (later_input + mix.output_tokens) * (mix.turns - 1.0) / 2.0;
-        mix.input_tokens += f64::from(prefix) + earlier;
+        mix.input_tokens += f64::from(prefix) * prefixes + earlier;
         let turns_in_longest = if self.is_chained && !class.compacts() { mix.depth } else { 1 };
         mix.longest = u64::from(prefix) + mix.longest * u64::from(turns_in_longest);
         if class.is_agent() {
@@ -124,7 +146,9 @@ impl Source {
                 *sent += chance;
                 input += chance * f64::from(turn.input_tokens);
                 output += chance * if length == usual { usual_mean } else { length.mean() };
-                tokens += u64::from(turn.input_tokens) + u64::from(length.longest());
+                // Each text of a list has the context window to itself.
+                let texts = turn.quantity.and_then(Quantity::items).unwrap_or(1);
+                tokens += u64::from(turn.input_tokens / texts) + u64::from(length.longest());
             }
             mix.longest = mix.longest.max(tokens);
         }

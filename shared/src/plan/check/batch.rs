@@ -1,8 +1,6 @@
 //! The checks of a batch: what it needs, and what it cannot have.
 
-use std::collections::BTreeSet;
-
-use super::{at_most, first_set, refuse};
+use super::{at_most, first_set, has_duplicates, refuse};
 use crate::base::text::{Invalid, excerpt};
 use crate::base::units::Count;
 use crate::plan::bounds::{MAX_IN_FLIGHT, MAX_STEPS};
@@ -65,10 +63,6 @@ pub(super) fn check(plan: &PlanFile) -> Result<(), Invalid> {
     at_most("the number of batches, with their warm-ups and repeats,", Some(rounds as u64), MAX_STEPS.into())
 }
 
-fn has_duplicates(values: &[impl Ord]) -> bool {
-    values.iter().collect::<BTreeSet<_>>().len() < values.len()
-}
-
 /// The first key that asks for something that a batch cannot do. Keys that only have no effect are in `unused.rs`.
 fn contradicting_key(plan: &PlanFile) -> Option<&'static str> {
     let LoadPlan { kind, rate, concurrency, pattern, trace, .. } = &plan.load;
@@ -77,7 +71,8 @@ fn contradicting_key(plan: &PlanFile) -> Option<&'static str> {
         ("another load", kind.is_some() || rate.is_some() || concurrency.is_some() || pattern.is_some()),
         ("distributed", plan.distributed),
         ("max_rate", plan.limits.max_rate.is_some()),
-        ("the embeddings API", !plan.target.api().generates()),
+        ("other_replicas", !plan.target.other_replicas.is_empty()),
+        ("an API that generates no tokens", !plan.target.api().generates()),
     ];
     first_set(&keys)
 }
@@ -107,8 +102,13 @@ fn check_engine(plan: &PlanFile, Engine { name, target, options }: &Engine) -> R
         )?;
     }
     match target {
-        EngineTarget::Server(Address::Server(endpoint)) if endpoint.api() == Some(Api::Embeddings) => {
-            Err(Invalid::new("the embeddings API has no output tokens", "Measure it with `loadline sweep`"))
+        EngineTarget::Server(Address::Server(endpoint))
+            if let Some(api) = endpoint.api().filter(|api| !api.generates()) =>
+        {
+            Err(Invalid::new(
+                format!("the {api} API has no output tokens"),
+                "Measure it with `loadline sweep`",
+            ))
         }
         EngineTarget::Server(_) => refuse(
             options.keys().any(|key| key != MODEL_OPTION),

@@ -21,6 +21,8 @@ pub enum Heading {
     Server,
     /// What is sent.
     Workload,
+    /// What only the APIs without output tokens are sent.
+    OtherApis,
     /// Tool results, long contexts, and users who give up.
     Agents,
     /// How the replies are checked.
@@ -52,6 +54,7 @@ impl Heading {
             Self::Objectives => "Objectives",
             Self::Server => "Server",
             Self::Workload => "Workload",
+            Self::OtherApis => "Embeddings, reranking and audio",
             Self::Agents => "Agents, and users who give up",
             Self::Quality => "Quality of the replies",
             Self::Steps => "Steps",

@@ -1,5 +1,6 @@
 //! The groups of settings. A group says where the form shows a setting, and which kinds of run use it.
 
+use crate::plan::endpoint::{Api, ApiOutput};
 use crate::plan::values::Mode;
 
 /// Settings that belong together.
@@ -7,6 +8,8 @@ use crate::plan::values::Mode;
 pub enum Group {
     /// The server's URL.
     Target,
+    /// The URLs of further replicas.
+    Replicas,
     /// The model.
     Model,
     /// The engines of a batch, and their options.
@@ -19,6 +22,12 @@ pub enum Group {
     Data,
     /// The length of replies.
     Workload,
+    /// The number of texts in a request for embeddings or reranking.
+    Items,
+    /// The length of synthetic audio.
+    Audio,
+    /// The voice of speech.
+    Voice,
     /// A trace, which is replayed, swept, or sent by a number of users.
     Trace,
     /// The load of one kind of run.
@@ -74,6 +83,7 @@ impl Group {
             Self::StepLength => !matches!(mode, Mode::Pattern | Mode::Batch),
             Self::Engines => mode == Mode::Batch,
             Self::Target
+            | Self::Replicas
             | Self::Objectives
             | Self::Retries
             | Self::Budget
@@ -81,6 +91,18 @@ impl Group {
             | Self::Leaving
             | Self::Job => mode != Mode::Batch,
             Self::Trace => matches!(mode, Mode::Sweep | Mode::Trace | Mode::Concurrency),
+            _ => true,
+        }
+    }
+
+    /// Whether requests of `api` can use the group's settings.
+    pub fn is_used_by(self, api: Api) -> bool {
+        match self {
+            Self::Items => api.has_items(),
+            Self::Audio => api.takes_audio(),
+            Self::Voice => api.output() == ApiOutput::Audio,
+            Self::Lengths => !api.takes_audio(),
+            Self::Workload | Self::Grading => api.generates(),
             _ => true,
         }
     }
@@ -93,8 +115,8 @@ impl Group {
     /// Whether each class has its own values of the group's settings.
     pub fn is_per_class(self) -> bool {
         use Group::{
-            Budget, Class, Conversations, Data, Grading, Leaving, Lengths, Objectives, Requests, Waits,
-            Workload,
+            Audio, Budget, Class, Conversations, Data, Grading, Items, Leaving, Lengths, Objectives,
+            Requests, Voice, Waits, Workload,
         };
         matches!(
             self,
@@ -102,6 +124,9 @@ impl Group {
                 | Lengths
                 | Data
                 | Workload
+                | Items
+                | Audio
+                | Voice
                 | Objectives
                 | Conversations
                 | Waits

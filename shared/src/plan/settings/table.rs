@@ -21,6 +21,9 @@ pub(super) static SETTINGS: &[Setting] = &[
     // What is measured. The command line takes the target and the engines as arguments, without a flag.
     Setting::new("target", Group::Target, optional!(target.url))
         .field("Server URL", "http://localhost:8000"),
+    Setting::new("other-replicas", Group::Replicas,
+        key!(target.other_replicas, |plan| writers::lines(&plan.target.other_replicas), writers::set_other_replicas))
+        .field("Other replicas’ URLs, one on each line", "http://localhost:8001").control(Control::Lines),
     Setting::new("model", Group::Model, optional!(target.model, text))
         .field("Model", "The one that the server lists")
         .flag(Flag::new(Heading::Server, 1, "MODEL", "The model to request [default: the one that the server lists]")
@@ -56,9 +59,10 @@ pub(super) static SETTINGS: &[Setting] = &[
             .conflicts_with(&["data"]).replacing(writers::clear_datasets)
             .parsed_by(|text| writers::input_lengths(text).map(drop), writers::set_input_lengths)),
     Setting::new("data", Group::Data, optional!(class.data, text)).workload()
-        .field("Dataset", "JSON Lines, JSON, CSV, Parquet or text").control(Control::File)
+        .field("Dataset", "A file, or hf:OWNER/NAME").control(Control::File)
         .flag(Flag::new(Heading::Workload, 4, "FILE",
-            "Your own prompts or conversations: JSON Lines, JSON, CSV, TSV, Parquet or plain text; may be gzipped")
+            "Your own prompts or conversations: JSON Lines, JSON, CSV, TSV, Parquet or plain text; may be gzipped. Also a folder of \
+             audio to transcribe, or a dataset on the Hugging Face hub: hf:OWNER/NAME[/FILE]")
             .replacing(writers::clear_input_lengths)),
     Setting::new("prompt-field", Group::Data, optional!(class.prompt_field, text)).workload()
         .field("Field with the prompt", "Automatic")
@@ -70,6 +74,19 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::new("output-tokens", Group::Workload, optional!(class.output_tokens)).workload()
         .field("Output tokens", "Automatic")
         .flag(Flag::new(Heading::Workload, 3, "LENGTH", "Reply length in tokens, written as for --input-tokens: 128, 64..256, 128~32 and so on [default: 128, or 16 on sim]")),
+    Setting::new("inputs", Group::Items, optional!(class.inputs)).workload().not_in_batch()
+        .field("Texts in each request", "1, or 10 to rerank")
+        .flag(Flag::new(Heading::OtherApis, 1, "N",
+            "The texts to embed, or the documents to rerank, in each request, such as 32 or 8..64. Each has --input-tokens, or is a \
+             row of --data [default: 1 text, 10 documents, or a row's own list]")),
+    Setting::new("audio-seconds", Group::Audio, optional!(class.audio_seconds)).workload().not_in_batch()
+        .field("Seconds of audio", "10, or 5..30")
+        .flag(Flag::new(Heading::OtherApis, 3, "SECONDS",
+            "The length of the synthetic audio in each request for a transcription, such as 30 or 5..30 [default: 10]")
+            .conflicts_with(&["data"]).replacing(writers::clear_datasets)),
+    Setting::new("voice", Group::Voice, optional!(class.voice, text)).workload().not_in_batch()
+        .field("Voice", "alloy")
+        .flag(Flag::new(Heading::OtherApis, 4, "NAME", "The voice to ask for in a request for speech [default: alloy]")),
     Setting::new("turns", Group::Conversations, optional!(class.turns)).workload().not_in_batch()
         .field("Turns", "4, 2..6 or all")
         .flag(Flag::new(Heading::Workload, 7, "LENGTH",
@@ -157,7 +174,8 @@ pub(super) static SETTINGS: &[Setting] = &[
         .flag(Flag::new(Heading::Objectives, 1, "OBJECTIVES",
             "Latency limits, such as ttft=450ms,tpot=40ms,e2el.p95=10s. ttft is the time to the first token, tpot the time \
              per output token, and e2el the time for the whole reply. There are also itl (each gap between chunks), stall \
-             (the longest gap in a reply), answer (the time to the first token after reasoning) and session (a whole conversation). 99% of requests must meet a limit, unless it names \
+             (the longest gap in a reply), answer (the time to the first token after reasoning) and session (a whole conversation). \
+             Speech has ttfa (the time to the first audio) and underrun (gaps in playback). 99% of requests must meet a limit, unless it names \
              another percentile. errors=1% limits failed requests, and correct=90% asks for that share of right answers. Also takes a preset, such as mlperf:llama2-70b-interactive. Start with CLASS: to set the \
              limits of one traffic class; may be repeated")
             .repeated().for_all_classes().parsed_by(writers::check::<ChosenSlo>, writers::choose::<Slo>)),
@@ -178,7 +196,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::new("api", Group::Server, optional!(target.api)).workload()
         .field("API", "Automatic").control(Control::Choice(Api::WORDS))
         .flag(Flag::new(Heading::Server, 2, "API",
-            "chat, completions, responses, messages or embeddings [default: the one in the URL's path, or chat]")),
+            "chat, completions, responses, messages, embeddings, rerank, transcriptions or speech [default: the one in the URL's path, or chat]")),
     Setting::new("timeout", Group::Server, defaulted!(target.timeout, str::parse))
         .field("Time-out", "10m")
         .flag(Flag::new(Heading::Server, 9, "TIME", "Fail a request that takes longer than this. Each retry gets the same time [default: 10m]")),
@@ -212,6 +230,10 @@ pub(super) static SETTINGS: &[Setting] = &[
         .field("Send max_completion_tokens", "")
         .flag(Flag::new(Heading::Server, 7, "", "Send max_completion_tokens instead of max_tokens")
             .replacing(|plan| plan.inferred.use_max_completion_tokens = None)),
+    Setting::new("use-texts", Group::Server, switch!(target.use_texts = true)).not_in_batch()
+        .field("Rerank texts, as TEI does", "")
+        .flag(Flag::new(Heading::OtherApis, 2, "", "Send the documents to rerank as texts, which TEI wants. The trial request finds this out by itself")
+            .replacing(|plan| plan.inferred.use_texts = None)),
     Setting::new("no-cache-marks", Group::Server, switch!(target.cache_marks = false)).workload()
         .field("Send no cache_control", "")
         .flag(Flag::new(Heading::Agents, 6, "", "In the Messages API, do not mark shared prefixes and conversations with cache_control")),
@@ -247,6 +269,11 @@ pub(super) static SETTINGS: &[Setting] = &[
         .field("Group results by reply header", "x-replica")
         .flag(Flag::new(Heading::Metrics, 3, "NAME", "Group the results by a reply header, such as x-replica; may be repeated")
             .repeated().checked_late()),
+    Setting::new("prometheus", Group::Metrics, optional!(prometheus))
+        .field("Serve live metrics for Prometheus at", "9464, or 0.0.0.0:9464")
+        .flag(Flag::new(Heading::Metrics, 5, "ADDR",
+            "Serve the run's counters and histograms at http://ADDR/metrics while it goes. A port alone, such as 9464, is on \
+             loopback; 0.0.0.0:9464 lets other machines scrape it")),
     Setting::new("no-metrics", Group::Metrics, switch!(target.metrics = false)).not_in_batch()
         .field("Read no metrics", "")
         .flag(Flag::new(Heading::Metrics, 2, "", "Do not read the server's metrics").replacing(|plan| plan.target.metrics_url = None)),

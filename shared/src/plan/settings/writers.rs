@@ -97,6 +97,11 @@ pub fn add_engine_options(plan: &mut PlanFile, values: &[&str]) -> Written {
     Ok(())
 }
 
+pub fn set_other_replicas(plan: &mut PlanFile, values: &[&str]) -> Written {
+    plan.target.other_replicas = parse_all(values)?;
+    Ok(())
+}
+
 pub fn set_metrics_urls(plan: &mut PlanFile, values: &[&str]) -> Written {
     plan.target.metrics_url = Some(List(parse_all(values)?));
     Ok(())
@@ -186,7 +191,9 @@ pub fn clear_sources_and_turns(plan: &mut PlanFile) {
 
 /// Clears the keys that `--data` replaces.
 pub fn clear_input_lengths(plan: &mut PlanFile) {
-    plan.classes.iter_mut().for_each(|class| (class.workload, class.input_tokens) = (None, None));
+    for class in &mut plan.classes {
+        (class.workload, class.input_tokens, class.audio_seconds) = (None, None, None);
+    }
 }
 
 /// Clears the keys that `--input-tokens` replaces.

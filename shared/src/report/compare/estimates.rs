@@ -19,7 +19,8 @@ use crate::verdict::confidence::clumping;
 /// A block needs this many requests to say anything about the noise.
 const MIN_IN_A_BLOCK: usize = 2;
 
-const LATENCIES: [Subject; 4] = [Subject::Ttft, Subject::Tpot, Subject::E2el, Subject::Session];
+const LATENCIES: [Subject; 5] =
+    [Subject::Ttft, Subject::Tpot, Subject::Ttfa, Subject::E2el, Subject::Session];
 
 /// One figure of one run at one load.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,10 +84,16 @@ pub(super) fn latencies(figures: &Figures, rows: &[Row<'_>], sessions: &Sessions
 /// estimated from that speed, because it does not suffer when replies end in waves.
 pub(super) fn throughput(figures: &Figures, rows: &[Row<'_>]) -> Option<Estimate> {
     let speed = |rows: &[Row<'_>]| {
-        let tokens = served(rows).filter_map(|sample| sample.output_tokens).map(f64::from).sum();
-        ratio(tokens, samples(rows).map(|sample| sample.age.as_secs_f64()).sum())
+        let work = |sample: Sample| {
+            sample
+                .items
+                .or(sample.output_tokens)
+                .map(f64::from)
+                .or(sample.audio.map(|audio| audio.as_secs_f64()))
+        };
+        ratio(served(rows).filter_map(work).sum(), samples(rows).map(|sample| sample.age.as_secs_f64()).sum())
     };
-    let value = figures.output_tps.filter(|&tps| tps > 0.0)?;
+    let value = figures.throughput.or_tokens(figures.output_tps).filter(|&value| value > 0.0)?;
     Some(Estimate::of_parts(value, speed(rows).unwrap_or(value), &in_blocks(rows, speed)))
 }
 

@@ -19,12 +19,14 @@ keywords! {
         Cost = "cost",
         /// The output tokens a second for each GPU at the SLO load.
         PerGpu = "output_tps_per_gpu",
-        /// The output tokens a second at a fixed concurrency, or in a batch.
+        /// The output tokens, texts or seconds of audio a second, at a fixed concurrency or in a batch.
         Throughput = "throughput",
         /// The time to the first token.
         Ttft = "ttft",
         /// The time per output token.
         Tpot = "tpot",
+        /// The time to the first audio.
+        Ttfa = "ttfa",
         /// The end-to-end latency.
         E2el = "e2el",
         /// The time of a whole session.
@@ -35,6 +37,10 @@ keywords! {
         Degenerate = "degenerate",
         /// The share of the graded replies that were correct.
         Correct = "correct",
+        /// The share of the replies of speech that had a gap in playback.
+        Underruns = "underruns",
+        /// The word error rate of transcripts.
+        WordErrors = "word_error_rate",
         /// The share of the questions whose replies ran out of tokens.
         OutOfTokens = "out_of_tokens",
         /// The share of the replies that held another request's code.
@@ -75,6 +81,7 @@ impl Subject {
         match self {
             Self::Ttft => Some(Metric::Ttft),
             Self::Tpot => Some(Metric::Tpot),
+            Self::Ttfa => Some(Metric::Ttfa),
             Self::E2el => Some(Metric::E2el),
             Self::Session => Some(Metric::Session),
             _ => None,
@@ -94,9 +101,18 @@ impl Subject {
         )
     }
 
-    /// Whether the subject is about the text of the replies.
+    /// Whether the subject is about the text or the sound of the replies.
     pub fn is_quality(self) -> bool {
-        matches!(self, Self::Degenerate | Self::Correct | Self::OutOfTokens | Self::Leaked | Self::Agreement)
+        matches!(
+            self,
+            Self::Degenerate
+                | Self::Correct
+                | Self::Underruns
+                | Self::WordErrors
+                | Self::OutOfTokens
+                | Self::Leaked
+                | Self::Agreement
+        )
     }
 
     /// Whether the subject is a share of the requests, whose change is given in percentage points.
@@ -163,7 +179,7 @@ impl FromStr for Figure {
         let (subject, statistic) =
             text.split_once('.').map_or((&*text, None), |(subject, rest)| (subject, Some(rest)));
         let subject: Subject = match subject.trim_end_matches("_ms") {
-            "tps" | "output_tps" => Subject::Throughput,
+            "tps" | "output_tps" | "items_per_second" | "audio_seconds_per_second" => Subject::Throughput,
             "cost_per_million_output_tokens" => Subject::Cost,
             other => other.parse()?,
         };

@@ -11,12 +11,13 @@ use super::noise::Estimate;
 use super::quality::{self, Agreement};
 use super::settings::{self, RunSettings};
 use super::{CURVE_SHARES, Figure, Subject};
-use crate::analysis::{Figures, StepReport};
+use crate::analysis::{Figures, StepReport, Throughput};
 use crate::base::stats::ratio;
 use crate::log::event::{Cause, Status};
 use crate::log::record::ErrorKind;
 use crate::log::step::StepKind;
 use crate::log::warning::WarningText;
+use crate::plan::endpoint::Api;
 use crate::plan::slo::{Objective, Slo};
 use crate::plan::{By, Class, Cost, Text};
 use crate::report::label::{self, in_class};
@@ -71,6 +72,8 @@ pub struct Member {
     pub started_at: String,
     /// The user's notes on what was measured.
     pub labels: BTreeMap<String, Text>,
+    /// The API of the run's requests.
+    pub api: Api,
     /// Whether the run's loads are rates or numbers of users.
     pub by: By,
     /// The workload in words, a line for each class.
@@ -123,6 +126,10 @@ pub struct CurvePoint {
     pub load: f64,
     /// The output tokens a second.
     pub output_tps: Option<f64>,
+    /// The throughput in other units.
+    pub throughput: Throughput,
+    /// The p99 of the time to the first audio.
+    pub ttfa_p99_ms: Option<f64>,
     /// The p99 of the time to the first token.
     pub ttft_p99_ms: Option<f64>,
     /// The p99 of the time per output token.
@@ -203,6 +210,7 @@ impl Profile {
             listed.filter(|step| step.figures.verdict == verdict).map(label::load).collect()
         };
         let member = Member {
+            api: report.meta.api,
             meets_slo_at: loads_with(Some(Verdict::Pass)),
             misses_slo_at: loads_with(Some(Verdict::Fail)),
             no_verdict_at: loads_with(None),
@@ -317,9 +325,9 @@ impl Profile {
                 // At a rate, throughput equals what was offered until long after latency has shown a problem, so it is
                 // not compared.
                 let throughput = throughput(figures, &rows).filter(|_| step.figures.offered_rps.is_none());
-                self.entries.extend(
-                    throughput.map(|estimate| entry(Subject::Throughput.into(), "tokens/s", estimate)),
-                );
+                self.entries.extend(throughput.map(|estimate| {
+                    entry(Subject::Throughput.into(), Throughput::unit(self.member.api), estimate)
+                }));
                 for (figure, estimate) in latencies(figures, &rows, &measured.classes[class].sessions) {
                     self.entries.push(Entry {
                         is_steady: self.is_gated_by_default(figure),
@@ -466,14 +474,23 @@ fn latency_objectives(report: &Report) -> Vec<ClassObjective> {
 /// The point of a step on its run's curve. A pattern's segment is none, because it inherits the backlog of those
 /// before it.
 fn point(step: &StepReport, objectives: &[ClassObjective]) -> Option<CurvePoint> {
-    let Figures { output_tps, latency, .. } = step.figures;
-    let [ttft_p99_ms, tpot_p99_ms, e2el_p99_ms] =
-        [latency.ttft, latency.tpot, latency.e2el].map(|times| times?.p99);
+    let Figures { output_tps, throughput, latency, .. } = step.figures;
+    let [ttfa_p99_ms, ttft_p99_ms, tpot_p99_ms, e2el_p99_ms] =
+        [latency.ttfa, latency.ttft, latency.tpot, latency.e2el].map(|times| times?.p99);
     let load = Some(step.level()).filter(|load| load.is_finite() && step.kind != StepKind::Pattern)?;
     let observed = |wanted: &ClassObjective| {
         let mut results = step.classes.get(&wanted.class)?.objectives.iter();
         results.find(|result| result.objective == wanted.objective)?.observed_ms
     };
     let objectives_ms = objectives.iter().map(observed).collect();
-    Some(CurvePoint { load, output_tps, ttft_p99_ms, tpot_p99_ms, e2el_p99_ms, objectives_ms })
+    Some(CurvePoint {
+        load,
+        output_tps,
+        throughput,
+        ttfa_p99_ms,
+        ttft_p99_ms,
+        tpot_p99_ms,
+        e2el_p99_ms,
+        objectives_ms,
+    })
 }

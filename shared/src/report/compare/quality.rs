@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Subject;
 use super::noise::{Change, Estimate, Pooled, Reading};
 use crate::base::stats::{average, difference_of_shares, normal, ratio, wilson};
-use crate::log::check::{Check, Grade, RequestKind};
-use crate::summary::{Quality, Row, samples};
+use crate::log::check::{Grade, RequestKind};
+use crate::summary::{Quality, Row, Sample, samples};
 use crate::verdict::confidence::clumping;
 
 /// The chance of a false alarm that is divided among a gate's figures on the text of replies.
@@ -35,17 +35,35 @@ pub struct Agreement {
 /// The shares of bad replies among `rows`, which must be in the order of falling due. For [`Subject::Correct`] the
 /// estimate counts the wrong replies, so that a higher share is always worse.
 pub(super) fn estimates(rows: &[Row<'_>]) -> Vec<(Subject, Estimate)> {
-    let share = |subject: Subject, is_bad: fn(Check) -> Option<bool>| {
-        let series: Vec<bool> = samples(rows).filter_map(|sample| is_bad(sample.check?)).collect();
+    let share = |subject: Subject, is_bad: fn(Sample) -> Option<bool>| {
+        let series: Vec<bool> = samples(rows).filter_map(is_bad).collect();
         let (failed, total) = (series.iter().filter(|&&is_bad| is_bad).count() as f64, series.len() as f64);
         (total > 0.0).then(|| (subject, Estimate::Share { failed, total, clumping: clumping(&series) }))
     };
     let each = [
-        share(Subject::Degenerate, |check| Some(check.degenerate.is_some())),
-        share(Subject::Correct, |check| is_wrong(check.grade?)),
-        share(Subject::OutOfTokens, |check| Some(check.grade? == Grade::OutOfTokens)),
+        share(Subject::Degenerate, |sample| Some(sample.check?.degenerate.is_some())),
+        share(Subject::Correct, |sample| is_wrong(sample.grade()?)),
+        share(Subject::OutOfTokens, |sample| Some(sample.grade()? == Grade::OutOfTokens)),
+        share(Subject::Underruns, |sample| sample.has_audible_gap()),
+        word_errors(rows).map(|estimate| (Subject::WordErrors, estimate)),
     ];
     each.into_iter().flatten().collect()
+}
+
+/// The word error rate, capped at 1. The errors of one transcript come together, and the clumping allows for that: it is
+/// the scatter among the transcripts, divided by the scatter that independent words would have.
+fn word_errors(rows: &[Row<'_>]) -> Option<Estimate> {
+    let each = || {
+        samples(rows)
+            .filter_map(|sample| sample.check?.words)
+            .map(|words| [words.errors, words.spoken].map(f64::from))
+    };
+    let total: f64 = each().map(|[_, spoken]| spoken).sum();
+    let failed = each().map(|[errors, _]| errors).sum::<f64>().min(total);
+    let rate = ratio(failed, total)?;
+    let scatter = each().map(|[errors, spoken]| (errors - rate * spoken).powi(2)).sum();
+    let clumping = ratio(scatter, total * rate * (1.0 - rate)).unwrap_or(1.0).max(1.0);
+    Some(Estimate::Share { failed, total, clumping })
 }
 
 /// The share of a whole run's replies that leaked.
@@ -159,6 +177,8 @@ impl QualityFamily {
         };
         let of_good_replies = self.threshold * (1.0 - old);
         let allowed = match subject {
+            // A word error rate is small, so the threshold is a share of the errors.
+            Subject::WordErrors => self.threshold * old,
             Subject::Degenerate => (self.threshold * old).max(rise_by_salt(old)),
             _ => of_good_replies,
         };

@@ -1,6 +1,7 @@
 //! Predicts the capacity and the SLO load of one replica under steady traffic, with their intervals.
 
 use super::simulator::{Goal, RatedEngine, Simulator};
+use crate::analysis::Throughput;
 use crate::analysis::model_report::{Curve, PredictedLatency, latency_on};
 use crate::analysis::slo_load::{Estimate, LoadBasis, ObjectiveLoad, SloLoad, modelled};
 use crate::log::model::CurvePoint;
@@ -75,6 +76,7 @@ impl Simulator<'_> {
             low: if self.is_open_below() { Some(0.0) } else { low },
             high: margin(measured.high).map(|margin| each().fold(rps, f64::max) * margin),
             output_tps: Some(rps * self.profile.output.mean),
+            throughput: Throughput::default(),
             saturated: measured.saturated,
         }
     }

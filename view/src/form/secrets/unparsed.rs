@@ -12,7 +12,7 @@ const MAX_PORT_CHARS: usize = 6;
 /// header's name.
 pub(super) fn is_misread(field: &Setting, value: &str) -> bool {
     match field.name {
-        "target" | "engine" | "metrics-url" => {
+        "target" | "engine" | "other-replicas" | "metrics-url" => {
             value.split_once('#').is_some_and(|(_, end)| end.contains(['=', '@']))
         }
         "header" | "class-header" => {
@@ -25,7 +25,7 @@ pub(super) fn is_misread(field: &Setting, value: &str) -> bool {
 /// One value of a field, without what could be a credential.
 pub(super) fn public(field: &Setting, value: &str) -> String {
     match field.name {
-        "target" | "metrics-url" => url(value),
+        "target" | "other-replicas" | "metrics-url" => url(value),
         "engine" => {
             let (_, target) = named(value);
             format!("{}{}", &value[..value.len() - target.len()], url(target))

@@ -4,7 +4,7 @@ use loadline_shared::analysis::warning::files::{FieldScope, FileWarning, RowChan
 use loadline_shared::base::format::{count, number};
 use loadline_shared::base::text::excerpt;
 use loadline_shared::log::warning::WarningText;
-use loadline_shared::plan::file_name;
+use loadline_shared::plan::{HubDataset, file_name};
 
 const MAX_FILE_NAME_CHARS: usize = 80;
 const MAX_FIELD_NAME_CHARS: usize = 40;
@@ -13,7 +13,7 @@ const SEE_DRY_RUN: &str =
 
 /// The name of the file at `path`, short enough for a message.
 pub fn short_name(path: &str) -> String {
-    excerpt(file_name(path), MAX_FILE_NAME_CHARS)
+    excerpt(if HubDataset::is_named_by(path) { path } else { file_name(path) }, MAX_FILE_NAME_CHARS)
 }
 
 /// Words a warning about the file at `path`, as the run folder saves it.
@@ -35,6 +35,14 @@ pub fn text(path: &str, warning: FileWarning) -> WarningText {
             };
             WarningText::new("unused_fields", &observation, SEE_DRY_RUN)
         }
+        FileWarning::FirstShard { file, shards } => WarningText::new(
+            "first_shard",
+            &format!(
+                "{name} is divided into {shards} files, and only {} is read.",
+                excerpt(&file, MAX_FILE_NAME_CHARS)
+            ),
+            "To read another, add its path to the name of the dataset.",
+        ),
         FileWarning::Sorted { top_tokens, all_tokens } => {
             let observation = format!(
                 "{name} looks sorted by length: prompts average {} in its first tenth, and {} in the whole file.",
@@ -53,6 +61,9 @@ fn row_change(change: RowChange) -> &'static str {
         RowChange::RepeatedHeader => "a repeated header row is left out",
         RowChange::UnitsRow => "the row of units under the header is left out",
         RowChange::NoPrompt => "a row without a prompt is left out",
+        RowChange::NoAudio => "a row without audio is left out",
+        RowChange::NoDocuments => "a row without a query or without documents is left out",
+        RowChange::EmptyText => "an empty text is left out of its list",
         RowChange::NoAnswer => "a row without an answer is left out",
         RowChange::EmptyMessage => "an empty message is left out",
         RowChange::ReplyWithoutPrompt => "a reply that follows no prompt is left out",

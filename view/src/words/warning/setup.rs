@@ -32,6 +32,11 @@ pub fn text(warning: SetupWarning) -> WarningText {
                 "A short run can show more, because rate limits allow a burst at first. Measure at a rate below the limit.",
             )
         }
+        SetupWarning::SyntheticAudio => WarningText::new(
+            "synthetic_audio",
+            "The audio is synthetic and has no words, so the server writes less text than for speech, or makes some up.",
+            "These figures show mainly the cost of the encoder. To size a deployment, give recordings of your own with --data.",
+        ),
         SetupWarning::ServerOnEachHost => WarningText::new(
             "own_servers",
             "The server’s URL is on loopback and the tasks are on several hosts, so each host measures its own local server.",

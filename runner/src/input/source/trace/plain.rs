@@ -10,9 +10,9 @@ use std::time::Duration;
 use super::{Prompts, Requests};
 use crate::input::source::agents::mooncake::{self, Place};
 use crate::input::source::agents::{self, RecordedRequest};
-use crate::input::source::dataset::StoredRow;
 use crate::input::source::row::{Position, as_written, matches_any, quoted_names};
 use crate::input::source::shape::{self, RowParser};
+use crate::input::source::stored::StoredRow;
 use crate::input::source::time_unit::{Convention, RUN_LOG_TIME_FIELD, TimeField};
 use crate::input::source::{Notes, Result, Row, blocks};
 

@@ -9,8 +9,8 @@ use crate::base::units::{Count, Span};
 use crate::load::arrivals::Pace;
 use crate::load::step::Load;
 use crate::load::workload::{
-    Conversation, Dependency, History, Leaving, Origin, Part, Prefix, SessionLink, Trace, Trigger, Turn,
-    TurnGraph,
+    Conversation, Dependency, History, Leaving, Origin, Part, Prefix, Quantity, SessionLink, Trace, Trigger,
+    Turn, TurnGraph,
 };
 use crate::plan::{Class, WaitTime};
 
@@ -28,7 +28,7 @@ impl Script {
         // A canary repeats no row, so it needs no new salt, which would also change its shared prefix.
         let mut pass = match parts[0].origin {
             Origin::Canary { .. } => 0,
-            _ => place.checked_div(source.rows.len() as u64).unwrap_or(0),
+            _ => self.pass_of(class, place),
         };
         let (mut graph, mut is_partial) = (None, false);
         if let Some(trace) = self.workload.trace() {
@@ -109,9 +109,10 @@ impl Script {
     }
 
     fn part(&self, pick: Pick, turn: u32) -> Part {
-        let class = self.class(pick);
+        let (source, class) = (&self.workload.sources[pick.class], self.class(pick));
         let part = Part {
-            new: Turn { input_tokens: 0, output_tokens: 0 },
+            new: Turn { input_tokens: 0, output_tokens: 1 },
+            quantity: source.api.has_items().then_some(Quantity::Items(1)),
             think: self.wait_after(pick, turn, class.think),
             origin: Origin::Words,
             is_question: class.is_graded(),
@@ -130,6 +131,11 @@ impl Script {
         };
         match self.workload.trace() {
             Some(trace) => self.of_trace(trace, part, pick, turn),
+            None if source.gathers_texts() => self.of_texts(part, pick),
+            None if source.api.takes_audio() && source.rows.is_empty() => {
+                let length = class.audio_length().at(self.draw(pick, turn, Purpose::Audio));
+                Part { quantity: Some(Quantity::of_audio(length)), ..part }
+            }
             None => self.of_class(part, pick, turn),
         }
     }
@@ -150,6 +156,7 @@ impl Script {
             part.is_question &= next.is_none();
             (part.origin, part.history) = (Origin::Row { row, turn }, row_turn.history);
             part.is_tool_result = row_turn.is_tool_result;
+            part.quantity = row_turn.quantity.or(part.quantity);
             (
                 row_turn.input_tokens,
                 source.output_length(row_turn),

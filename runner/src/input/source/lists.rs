@@ -1,0 +1,89 @@
+//! Reads the rows that hold a list of texts: those to embed in one request, or a query and its documents.
+
+use loadline_shared::analysis::warning::files::RowChange;
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::MAX_INPUTS;
+use serde_json::Value;
+
+use super::row::{Row, as_written, is_blank, matches_any};
+use super::settings::list_in_cell;
+use super::{Notes, Result};
+
+/// The fields that may hold one text to embed, or a list of them.
+pub const TEXT_FIELDS: [&str; 8] =
+    ["input", "inputs", "texts", "sentences", "sentence", "documents", "document", "passage"];
+/// The fields that usually hold one prompt, but may hold a list of texts to embed.
+const PROMPT_FIELDS: [&str; 3] = ["text", "prompt", "prompts"];
+const QUERY_FIELDS: [&str; 5] = ["query", "question", "anchor", "prompt", "text"];
+/// The fields that may hold a query's documents. A row may have some under each group of names, as MTEB's do.
+const DOCUMENT_FIELDS: [&[&str]; 3] = [
+    &["documents", "texts", "passages", "docs", "candidates", "contexts", "document", "passage"],
+    &["positive", "positives", "pos"],
+    &["negative", "negatives", "neg"],
+];
+
+/// Whether these field names are those of a query and its documents. `query_field` is what `--prompt-field` names.
+pub fn has_documents(names: &[&str], query_field: Option<&str>) -> bool {
+    let has = |wanted: &[&str]| names.iter().any(|name| matches_any(name, wanted));
+    has(query_field.as_ref().map_or(&QUERY_FIELDS, std::slice::from_ref))
+        && DOCUMENT_FIELDS.into_iter().any(has)
+}
+
+/// Takes out a row's query and then its documents. The result is empty if either is blank.
+pub fn take_documents(row: &mut Row, query_field: Option<&str>, notes: &mut Notes) -> Result<Vec<String>> {
+    let query = row.take(query_field.as_ref().map_or(&QUERY_FIELDS, std::slice::from_ref))?;
+    let query = query.map(|(name, query)| text(&query).map_err(|invalid| invalid.at(name))).transpose()?;
+    let mut documents = Vec::new();
+    for names in DOCUMENT_FIELDS {
+        if let Some((name, value)) = row.take(names)? {
+            documents.extend(texts(name, value, row, notes)?);
+        }
+    }
+    let Some(query) = query.filter(|_| !documents.is_empty()) else { return Ok(Vec::new()) };
+    check_count(documents.len())?;
+    Ok([query].into_iter().chain(documents).collect())
+}
+
+/// Takes out a row's list of texts to embed, if it has one. `field` is what `--prompt-field` names.
+pub fn take_texts(row: &mut Row, field: Option<&str>, notes: &mut Notes) -> Result<Option<Vec<String>>> {
+    let usual = [&TEXT_FIELDS[..], &PROMPT_FIELDS].concat();
+    let wanted = field.as_ref().map_or(&usual[..], std::slice::from_ref);
+    for (name, value) in row.fields.iter_mut().filter(|(name, _)| matches_any(name, wanted)) {
+        *value = list_in_cell(name, value.take())?;
+    }
+    let is_list = |value: &Value| value.is_array() && value[0]["role"].is_null();
+    let Some(list) = row.take_if(wanted, is_list)? else { return Ok(None) };
+    let texts = texts("the list of texts", list, row, notes)?;
+    check_count(texts.len())?;
+    Ok(Some(texts))
+}
+
+fn check_count(texts: usize) -> Result<()> {
+    if texts > MAX_INPUTS as usize {
+        return Err(Invalid::new(
+            format!("the row has over {MAX_INPUTS} texts"),
+            "Divide it into several rows",
+        ));
+    }
+    Ok(())
+}
+
+/// The texts in the field `name`: a list, a single text, or MS MARCO's object with a list.
+fn texts(name: &str, value: Value, row: &Row, notes: &mut Notes) -> Result<Vec<String>> {
+    let value = list_in_cell(name, value)?;
+    let list = value.get("passage_text").unwrap_or(&value);
+    let mut texts = Vec::new();
+    for item in list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice) {
+        let item = item.get("text").unwrap_or(item);
+        match is_blank(item) {
+            true => notes.add(RowChange::EmptyText, row.position),
+            false => texts.push(text(item).map_err(|invalid| invalid.at(name))?),
+        }
+    }
+    Ok(texts)
+}
+
+fn text(value: &Value) -> Result<String> {
+    let remedy = "Give each as a string. Lists of token ids are not read";
+    value.as_str().map(Into::into).ok_or_else(|| Invalid::value(&as_written(value), "a text", remedy))
+}

@@ -1,0 +1,94 @@
+//! Finds the images, audio and video of a chat row, in its fields and in its messages, and makes parts of them.
+
+use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::endpoint::Api;
+use loadline_wire::prompt::{self, Medium};
+use serde_json::Value;
+
+use super::Result;
+use super::media::{Folder, MediaFiles, Reference};
+use super::messages::DatasetTurn;
+use super::row::{Row, holds_nothing};
+use super::settings::list_in_cell;
+
+/// The endings that make the name of a medium into the name of a field, as in `image_path` or `videos`.
+const FIELD_ENDINGS: [&str; 9] =
+    ["", "s", "_path", "_paths", "_file", "_files", "_filepath", "_url", "_urls"];
+
+/// The media that the fields of a row name.
+pub struct RowMedia(Vec<(Medium, Reference)>);
+
+impl RowMedia {
+    /// Takes the fields of media out of `row`.
+    pub fn take(row: &mut Row) -> Result<Self> {
+        let mut media = Vec::new();
+        for medium in Medium::ALL {
+            let has_field = |name: &str| {
+                name.trim_start()
+                    .get(..medium.name().len())
+                    .is_some_and(|start| start.eq_ignore_ascii_case(medium.name()))
+            };
+            if !row.names().any(has_field) {
+                continue;
+            }
+            let names = FIELD_ENDINGS.map(|ending| format!("{}{ending}", medium.name()));
+            // A count or a flag under such a name, or the settings of spoken output, are no file.
+            let is_file = |value: &Value| {
+                !holds_nothing(value) && !value.is_number() && !value.is_boolean() && value["voice"].is_null()
+            };
+            let Some(value) = row.take_if(&names.each_ref().map(String::as_str), is_file)? else { continue };
+            let value = list_in_cell(medium.name(), value)?;
+            for each in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+                media.push((medium, Reference::of(each).map_err(|invalid| invalid.at(medium.name()))?));
+            }
+        }
+        Ok(Self(media))
+    }
+
+    /// Turns the files that the messages of `turns` name into parts, and adds the row's media to its first prompt. A part
+    /// that names no file, as in Hugging Face's chat templates, marks the place of the row's next one.
+    pub fn attach(
+        mut self,
+        api: Api,
+        turns: &mut [DatasetTurn],
+        folder: &Folder,
+        files: &mut MediaFiles,
+    ) -> Result<()> {
+        let mut part_of = |medium: Medium, reference: Reference| match reference {
+            _ if medium != Medium::Image && api != Api::Chat => Err(Invalid::new(
+                format!("the row has {}, which the {api} API does not take", medium.name()),
+                "Use --api chat",
+            )),
+            Reference::Url(url) => Ok(medium.part_at(url)),
+            file => Ok(files.add(folder, file, medium)?.placeholder),
+        };
+        for part in turns.iter_mut().flat_map(|turn| &mut turn.messages).flat_map(prompt::parts_mut) {
+            let Some((medium, named)) = medium_of(part) else { continue };
+            let reference = match named.map(Reference::of).transpose()? {
+                Some(Reference::Url(_)) if part["type"] != medium.name() => continue,
+                Some(reference) => reference,
+                None => match self.0.iter().position(|(of_row, _)| *of_row == medium) {
+                    Some(next) => self.0.remove(next).1,
+                    None => continue,
+                },
+            };
+            *part = part_of(medium, reference)?;
+        }
+        let first_prompt = turns
+            .first_mut()
+            .and_then(|turn| turn.messages.iter_mut().rfind(|message| message["role"] == "user"));
+        if let Some(message) = first_prompt {
+            for (medium, reference) in self.0 {
+                prompt::attach(message, part_of(medium, reference)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The medium of a part such as `image_url` or `image`, and the value that names its file if it has one.
+fn medium_of(part: &Value) -> Option<(Medium, Option<&Value>)> {
+    let kind = part["type"].as_str().filter(|_| part["source"].is_null())?;
+    let medium = Medium::ALL.into_iter().find(|medium| medium.name() == kind.trim_end_matches("_url"))?;
+    Some((medium, [kind, "path", "url"].into_iter().map(|name| &part[name]).find(|value| !value.is_null())))
+}

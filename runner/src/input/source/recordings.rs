@@ -1,0 +1,167 @@
+//! Reads the audio to transcribe: a folder of files, a single file, or a table that names files and gives their text.
+
+use std::path::{Path, PathBuf};
+
+use loadline_shared::analysis::warning::files::{FieldScope, RowChange};
+use loadline_shared::base::text::Invalid;
+use loadline_shared::load::workload::Quantity;
+use loadline_wire::prompt::Medium;
+use serde_json::{Value, json};
+use walkdir::{DirEntry, WalkDir};
+
+use super::media::{Folder, MediaFiles, Reference};
+use super::messages::DatasetTurn;
+use super::row::{Position, Row, as_written, matches_any, quoted_names};
+use super::shape::ParsedRow;
+use super::{HeaderRules, Notes, Result, RowHandler, audio, each_row, extension};
+use crate::os::text_file;
+
+/// The fields that may hold the audio. A line of plain text is a `prompt`.
+const AUDIO_FIELDS: [&str; 10] = [
+    "audio",
+    "audio_filepath",
+    "audio_path",
+    "audio_file",
+    "file_name",
+    "wav_filename",
+    "wav",
+    "path",
+    "file",
+    "prompt",
+];
+const SPOKEN_FIELDS: [&str; 6] =
+    ["transcription", "transcript", "sentence", "text", "normalized_text", "reference"];
+/// The name, without its extension, of the table in a folder of Hugging Face's layout.
+const TABLE_NAME: &str = "metadata";
+const MAX_TEXT_FILE_MIB: u64 = 1;
+const MAX_FOLDER_ENTRIES: usize = 1_000_000;
+
+/// The table in `path`, if that is a folder with one. Otherwise `path` itself.
+pub fn table_or_itself(path: PathBuf) -> Result<PathBuf> {
+    let is_table = |file: &PathBuf| {
+        file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(TABLE_NAME))
+            && matches!(&*extension(&file.to_string_lossy()), "csv" | "tsv" | "jsonl" | "json" | "parquet")
+    };
+    let mut tables: Vec<PathBuf> =
+        path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_table).collect();
+    if tables.len() > 1 {
+        return Err(Invalid::new(
+            "the folder has several tables named metadata",
+            "Give the path of one of them",
+        ));
+    }
+    Ok(tables.pop().unwrap_or(path))
+}
+
+fn is_audio(path: &Path) -> bool {
+    audio::EXTENSIONS.contains(&&*extension(&path.to_string_lossy()))
+}
+
+/// Passes each row of a table to `take`, or a row for each file of audio if `path` is a folder or such a file. `field` is
+/// what `--prompt-field` names.
+pub fn each_recording(path: &Path, field: Option<&str>, take: RowHandler<'_>) -> Result<Notes> {
+    if !path.is_dir() && !is_audio(path) {
+        let header = HeaderRules {
+            fits: &|names| names.iter().any(|name| matches_any(name, audio_fields(&field))),
+            missing_fields_error: &missing_fields_error,
+            allows_plain_text: true,
+        };
+        return each_row(&path.to_string_lossy(), &header, take);
+    }
+    // A Mac leaves a hidden file of the same extension beside each file that it copies.
+    let is_shown = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with('.') || name == "__MACOSX")
+    };
+    let entries =
+        WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown);
+    let (mut notes, mut files) = (Notes::default(), 0);
+    for (nth, entry) in entries.enumerate() {
+        let entry = entry.map_err(|error| Invalid::new(error.to_string(), "Check the path"))?;
+        if nth == MAX_FOLDER_ENTRIES {
+            return Err(Invalid::new(
+                "the folder has over 1,000,000 files",
+                "Name a folder with a part of them",
+            ));
+        }
+        if entry.file_type().is_file() && is_audio(entry.path()) {
+            files += 1;
+            let name = entry
+                .path()
+                .strip_prefix(path)
+                .ok()
+                .filter(|_| entry.depth() > 0)
+                .map_or(entry.file_name(), Path::as_os_str);
+            let row = json!({"audio": name.to_string_lossy(), "text": text_beside(entry.path())?});
+            take(Row::of(Position::Record(files), row)?, &mut notes)?;
+        }
+    }
+    Ok(notes)
+}
+
+/// The contents of the text file that has the name of a file of `audio`, if there is one.
+fn text_beside(audio: &Path) -> Result<Option<String>> {
+    let path = ["txt", "TXT"]
+        .map(|extension| audio.with_extension(extension))
+        .into_iter()
+        .find(|path| path.is_file());
+    let read = |path: PathBuf| {
+        text_file::read(&path, MAX_TEXT_FILE_MIB, "Save the spoken words in it as UTF-8")
+            .map_err(|invalid| invalid.at(path.display()))
+    };
+    path.map(read).transpose()
+}
+
+fn audio_fields<'a>(field: &'a Option<&'a str>) -> &'a [&'a str] {
+    field.as_ref().map_or(&AUDIO_FIELDS, std::slice::from_ref)
+}
+
+fn missing_fields_error(names: &[&str]) -> Invalid {
+    let has = quoted_names(names.iter().copied());
+    let remedy = format!(
+        r#"Expected "audio", "file_name", "audio_filepath" or "path"; the line has {has}. Name the field with --prompt-field"#
+    );
+    Invalid::new("no audio found", remedy)
+}
+
+/// Reads one row. It has no turn if it names no audio.
+pub fn shape(
+    mut row: Row,
+    field: Option<&str>,
+    folder: &Folder,
+    files: &mut MediaFiles,
+    notes: &mut Notes,
+) -> Result<ParsedRow> {
+    if !row.has(audio_fields(&field)) {
+        return Err(missing_fields_error(&row.names().collect::<Vec<_>>()));
+    }
+    let Some((name, audio)) = row.take(audio_fields(&field))? else {
+        notes.add(RowChange::NoAudio, row.position);
+        return Ok(ParsedRow::default());
+    };
+    if row.take(&["offset"])?.is_some_and(|(_, offset)| as_written(&offset).parse() != Ok(0.0)) {
+        return Err(Invalid::new(
+            "the row has an offset, and loadline sends only whole files",
+            "Cut the audio into a file for each row",
+        ));
+    }
+    let added =
+        files.add(folder, Reference::of(&audio).map_err(|invalid| invalid.at(name))?, Medium::Audio)?;
+    let spoken = row.take(&SPOKEN_FIELDS)?.map(|(_, spoken)| as_written(&spoken).trim().to_owned());
+    let language =
+        row.take_if(&["language"], |language| language.as_str().is_some_and(|code| code.len() == 2))?;
+    // The length is measured, so a stated one is not missed.
+    row.take(&["duration"])?;
+    notes.add_remaining_as_unused(FieldScope::Row, &row);
+    let messages = vec![json!({"role": "user", "content": [added.placeholder]})];
+    Ok(ParsedRow {
+        dataset_turns: vec![DatasetTurn { messages, ..DatasetTurn::default() }],
+        fields: language
+            .map(|code| ("language".into(), Value::from(as_written(&code).to_lowercase())))
+            .into_iter()
+            .collect(),
+        quantity: Some(Quantity::of_audio(added.length)),
+        spoken,
+        ..ParsedRow::default()
+    })
+}
