@@ -246,7 +246,7 @@ fn every_flag_about_a_run_has_a_field() {
         !["plan", "api-key-env", "out", "json", "dry-run", "all-steps", "workload", "workload-from", "python"]
             .contains(flag)
     });
-    flags.extend(["target", "engine"]);
+    flags.extend(["target", "other-replicas", "engine"]);
     let sorted =
         |names: Vec<&str>| names.into_iter().map(String::from).collect::<std::collections::BTreeSet<_>>();
     let fields = fields().filter(|field| field.group != Group::Class);
@@ -306,7 +306,8 @@ fn the_forms_command_runs_the_forms_plan_in_a_real_shell() {
     fields()
         .filter(|field| {
             field.control == Control::Switch
-                && !["http2", "insecure", "no-stream-options", "no-cache-marks"].contains(&field.name)
+                && !["http2", "insecure", "no-stream-options", "no-cache-marks", "use-texts"]
+                    .contains(&field.name)
         })
         .for_each(|field| form.set(field.name, "on"));
     for mode in [Mode::Sweep, Mode::Rate, Mode::Concurrency] {

@@ -11,7 +11,7 @@ use crate::support::ui::{LONG_PLAN, Reply, Ui, bearer, next_message, token};
 use crate::support::{TestDir, wait_for};
 use crate::wording;
 
-const VIEWING: [&str; 7] = [
+const VIEWING: [&str; 8] = [
     "GET /api/access",
     "GET /api/view-token",
     "GET /api/runs",
@@ -19,6 +19,7 @@ const VIEWING: [&str; 7] = [
     "GET /api/tunes",
     "GET /api/runs/old",
     "GET /api/runs/old/page",
+    "GET /api/runs/old/parquet",
 ];
 const CONTROLLING: [&str; 13] = [
     "POST /api/files/rows.txt",

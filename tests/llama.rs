@@ -12,11 +12,16 @@ use crate::support::{Process, TestDir, finish, free_port, number, wait_for};
 const TOKENIZER: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 fn llama_server() -> (Process, String) {
+    llama_server_with("")
+}
+
+fn llama_server_with(flags: &str) -> (Process, String) {
     let port = free_port().to_string();
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/llama-server"));
     command
         .args(["--port", &port])
-        .args("--parallel 4 --ctx-size 8192 --threads 1 --cache-ram 0 --metrics".split(' '));
+        .args("--parallel 4 --ctx-size 8192 --threads 1 --cache-ram 0 --metrics".split(' '))
+        .args(flags.split_whitespace());
     let mut server = Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     let url = format!("127.0.0.1:{port}");
     wait_for(600, || {
@@ -205,4 +210,20 @@ fn llama_server_accepts_transcripts_with_tools_in_each_api() {
             "{api}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs llama-server"]
+fn llama_server_embeds_each_text_of_a_request() {
+    let (dir, (_server, url)) = (TestDir::new(), llama_server_with("--embeddings --pooling mean"));
+    let flags = format!(
+        "--inputs 8 --input-tokens 16 --tokenizer {TOKENIZER} --concurrency 2 --requests 4 --out run"
+    );
+    dir.run(&format!("run {url}/v1/embeddings {flags}")).exits(0);
+    let records = dir.records();
+    assert!(
+        records.len() == 4
+            && records.iter().all(|record| record["items"] == 8 && record["input_tokens"] == 128),
+        "{records:?}"
+    );
 }

@@ -10,6 +10,7 @@ mod guides;
 mod keys;
 mod links;
 mod pictures;
+mod recipes;
 mod reference;
 mod session;
 

@@ -41,7 +41,7 @@ fn a_faster_server_that_repeats_one_character_fails_the_gate() {
     dir.run("compare base run --max-regression 5%").exits(3).prints("degenerate replies");
     assert_eq!(
         dir.report()["steps"][0]["quality"],
-        json!({"checked": 24, "degenerate": 24, "graded": 0, "correct": 0, "out_of_tokens": 0, "leaked": 0})
+        json!({"checked": 24, "degenerate": 24, "graded": 0, "correct": 0, "out_of_tokens": 0, "leaked": 0, "spoken_words": 0, "word_errors": 0})
     );
 }
 

@@ -16,7 +16,7 @@ use web_sys::{Element, HtmlElement};
 /// How long a download's URL stays valid. A browser reads the URL some time after the click.
 const DOWNLOAD_LIFETIME_MS: u32 = 60_000;
 
-/// Saves `text` as a file called `name`.
+/// Saves `contents` as a file called `name`.
 pub fn download(name: &str, contents: impl BlobContents) {
     let url = ObjectUrl::from(Blob::new_with_options(contents, Some("application/octet-stream")));
     if let Ok(link) = document().create_element("a") {

@@ -3,6 +3,7 @@
 
 mod series;
 
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -49,14 +50,22 @@ fn lock(scrapes: &Mutex<Scrapes>) -> MutexGuard<'_, Scrapes> {
     scrapes.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Opens the port of the metrics.
+pub fn listen(ListenAddress(address): ListenAddress) -> Result<TcpListener> {
+    let listener =
+        TcpListener::bind(address).and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
+    listener.map_err(|error| {
+        Error::bad_input(
+            format!("cannot serve the metrics at {address}: {error}"),
+            "Give --prometheus another port",
+        )
+    })
+}
+
 impl Exporter {
     /// Starts to serve at `address`. The plan must be without its secrets.
-    pub fn start(ListenAddress(address): ListenAddress, plan: &Plan) -> Result<Self> {
-        let runtime = runtime::one_thread().map_err(Error::out_of_resources)?;
-        let listener = std::net::TcpListener::bind(address).and_then(|listener| {
-            let _within = runtime.enter();
-            listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener))
-        });
+    pub fn start(address: ListenAddress, plan: &Plan) -> Result<Self> {
+        let (listener, runtime) = (listen(address)?, runtime::one_thread().map_err(Error::out_of_resources)?);
         let (series, scrapes) = (Series::new(plan), Arc::<Mutex<Scrapes>>::default());
         let (registry, noted) = (series.registry.clone(), scrapes.clone());
         let page = async move |headers: HeaderMap| {
@@ -70,18 +79,9 @@ impl Exporter {
                 TextEncoder::new().encode_to_string(&registry.gather()).unwrap_or_default(),
             )
         };
-        let listener = match listener {
-            Ok(listener) => listener,
-            Err(error) => {
-                runtime.shutdown_background();
-                return Err(Error::bad_input(
-                    format!("cannot serve the metrics at {address}: {error}"),
-                    "Give --prometheus another port",
-                ));
-            }
-        };
         let (stop, stopped) = oneshot::channel();
         let serve = async move {
+            let Ok(listener) = tokio::net::TcpListener::from_std(listener) else { return };
             let (close, closed) = oneshot::channel::<()>();
             let router = Router::new().route("/metrics", get(page));
             let serving = tokio::spawn(
@@ -109,14 +109,14 @@ impl Exporter {
         (interval.unwrap_or(MAX_INTERVAL).min(MAX_INTERVAL) + LATENESS).checked_sub(latest?.elapsed())
     }
 
-    /// Waits until a scraper has fetched the counts as they were `since` then, or is overdue, or `is_interrupted`.
+    /// Waits until a scraper has come after the instant `since`, or is overdue, or `is_interrupted` returns true.
     pub fn wait_for_scrape(&self, since: Instant, mut is_interrupted: impl FnMut() -> bool) {
         while !self.was_scraped(since) && self.time_to_next_scrape().is_some() && !is_interrupted() {
             thread::sleep(POLL_INTERVAL);
         }
     }
 
-    /// Whether a scraper has come `since` then.
+    /// Whether a scraper has come after the instant `since`.
     pub fn was_scraped(&self, since: Instant) -> bool {
         lock(&self.scrapes).latest > Some(since)
     }

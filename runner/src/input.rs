@@ -2,6 +2,7 @@
 
 pub mod digest;
 pub mod expectation;
+mod hub_client;
 mod hub_settings;
 pub mod prompt;
 pub mod source;

@@ -237,7 +237,7 @@ impl Report {
                 low: capacity.low,
                 high: capacity.high,
                 output_tps: capacity.output_tps.filter(|_| setup.api.generates()),
-                throughput: Throughput::at_rate(capacity.rps, steps.iter()),
+                throughput: steps.throughput_at(capacity.rps),
                 saturated: capacity.bound.is_none(),
             }),
             per_user: PerUser::new(&steps, slo_load.as_ref().map(|slo_load| slo_load.load.value)),
@@ -246,7 +246,7 @@ impl Report {
             diagnosis: None,
             cold_start: cold_start(summary),
             attempts: summary.history.attempts,
-            total_tokens: billed_tokens.map(Tokens::total),
+            total_tokens: billed_tokens.map(Tokens::total).filter(|_| !setup.api.takes_audio()),
             billed_tokens,
             total_cost: None,
             quality: RunQuality::new(&summary.checks),
@@ -336,11 +336,6 @@ impl Report {
         tasks
     }
 
-    /// The throughput in other units than output tokens at `rps` of this run's mean requests a second.
-    pub fn throughput_at(&self, rps: f64) -> Throughput {
-        Throughput::at_rate(rps, self.steps.iter())
-    }
-
     /// What the server delivers at the SLO load, with replies as long as those at capacity.
     pub fn supply(&self) -> Option<Supply> {
         let (SloLoad { by, load, .. }, capacity) = (self.slo_load.as_ref()?, self.capacity?);
@@ -353,8 +348,16 @@ impl Report {
         };
         let rps = rps_at(load.value).filter(|_| capacity.rps > 0.0)?;
         let output_tps = capacity.output_tps.map(|tps| tps * rps / capacity.rps);
-        let tokens = RequestTokens::of(&self.steps).filter(|_| output_tps.is_some());
-        Some(Supply { rps, least_rps: rps_at(load.low).unwrap_or(0.0), output_tps, tokens })
+        let tokens = RequestTokens::of(&self.steps, self.meta.api)
+            .filter(|_| output_tps.is_some() || self.meta.api.has_items());
+        let measured_replicas = self.meta.replicas.len().max(1) as u64;
+        Some(Supply {
+            rps,
+            least_rps: rps_at(load.low).unwrap_or(0.0),
+            output_tps,
+            tokens,
+            measured_replicas,
+        })
     }
 }
 

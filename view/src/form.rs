@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 
 use loadline_shared::base::text::{Invalid, List};
 use loadline_shared::plan::endpoint::Address;
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::settings::{self, Control, Group, Setting, setting};
 use loadline_shared::plan::{Cost, LoadKind, Mode, Plan, PlanFile, Preset};
 
@@ -91,7 +92,7 @@ impl Default for Form {
             ("rate", "5,10"),
             ("concurrency", "1,8"),
             ("pattern", "20:10s,200:5s,20:30s"),
-            ("slo", "ttft=450ms,tpot=40ms"),
+            ("slo", server::starting_slo(Api::default())),
         ];
         values.into_iter().for_each(|(name, value)| form.set(name, value));
         form.fill_source(0, Source::QuickLook);

@@ -146,6 +146,8 @@ pub struct Message<'a> {
     pub audio: Option<(Vec<u8>, Option<Layout>)>,
     /// Whether the event is not JSON, but the output's text itself.
     pub is_plain_text: bool,
+    /// Whether the event belongs to a kind of audio stream that always ends with a terminator.
+    pub needs_terminator: bool,
     /// Whether the event is the stream's terminator.
     pub is_last: bool,
 }

@@ -5,17 +5,21 @@ use serde_json::{Map, Value};
 
 use crate::prompt::Upload;
 
-/// The content type of every multipart body.
-pub const CONTENT_TYPE: &str = "multipart/form-data; boundary=loadline-7c1f0b5e9a3d4286b0e4d1a6f38c52e7";
+/// The line between the parts of a body.
+const BOUNDARY: &str = "loadline-7c1f0b5e9a3d4286b0e4d1a6f38c52e7";
 /// The name of the part that holds the upload.
 pub const FILE_FIELD: &str = "file";
 
+/// The content type of every multipart body.
+pub fn content_type() -> String {
+    format!("multipart/form-data; boundary={BOUNDARY}")
+}
+
 /// Writes a part for each of the `fields`, and one for the `upload`. A list gives a part for each of its items.
 pub(crate) fn write(fields: &Map<String, Value>, upload: &Upload) -> Vec<u8> {
-    let boundary = CONTENT_TYPE.rsplit('=').next().unwrap_or_default();
     let head = |name: &str, more: &str| {
         let name = name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
-        format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"{more}\r\n\r\n")
+        format!("--{BOUNDARY}\r\nContent-Disposition: form-data; name=\"{name}\"{more}\r\n\r\n")
     };
     let mut start = String::new();
     for (name, value) in fields {
@@ -26,7 +30,7 @@ pub(crate) fn write(fields: &Map<String, Value>, upload: &Upload) -> Vec<u8> {
     }
     let Upload { extension, media_type, bytes } = upload;
     start += &head(FILE_FIELD, &format!("; filename=\"audio.{extension}\"\r\nContent-Type: {media_type}"));
-    [start.as_bytes(), bytes, format!("\r\n--{boundary}--\r\n").as_bytes()].concat()
+    [start.as_bytes(), bytes, format!("\r\n--{BOUNDARY}--\r\n").as_bytes()].concat()
 }
 
 /// The name and the contents of each part of a `body`, whose first line is its boundary. Other bodies have none.

@@ -163,7 +163,7 @@ pub fn flattened(messages: &[Value]) -> String {
 }
 
 /// The text of each message.
-pub(crate) fn each_text(messages: &[Value]) -> impl Iterator<Item = String> {
+pub fn each_text(messages: &[Value]) -> impl Iterator<Item = String> {
     messages.iter().map(|message| flattened(std::slice::from_ref(message)))
 }
 

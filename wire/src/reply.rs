@@ -75,6 +75,7 @@ pub struct Reply {
     latest_byte: Time,
     is_labelled_as_events: bool,
     has_events: bool,
+    needs_terminator: bool,
     is_terminated: bool,
 }
 
@@ -102,6 +103,7 @@ impl Reply {
             latest_byte: Time::ZERO,
             is_labelled_as_events: false,
             has_events: false,
+            needs_terminator: false,
             is_terminated: false,
         }
     }
@@ -188,14 +190,15 @@ impl Reply {
                 // vLLM gives a finish reason after each piece of a long recording, and Transformers marks no end at all.
                 let has_ended = match self.output {
                     ApiOutput::Tokens | ApiOutput::Items => self.finish_reason.is_some(),
-                    ApiOutput::Transcript | ApiOutput::Audio => connection_error.is_none(),
+                    ApiOutput::Transcript | ApiOutput::Audio => {
+                        connection_error.is_none() && !self.needs_terminator
+                    }
                 };
                 (self.is_terminated || has_ended, false)
             }
         };
         // Audio without words has an empty transcript.
-        let may_be_empty =
-            self.output == ApiOutput::Transcript && (self.is_labelled_as_events || self.has_events);
+        let may_be_empty = self.output == ApiOutput::Transcript && self.has_events;
         let has_output = has_whole_output || self.timing.has_begun() || self.timing.output_tokens().is_some();
         if let Some(reason) = self.abort() {
             Err(Failure::new(ErrorKind::Stream, format!("the server ended the reply with \"{reason}\"")))
@@ -275,6 +278,7 @@ impl Reply {
                     self.add_audio(bytes)?;
                 }
                 self.received.fillers += u64::from(message.output.is_none() && message.audio.is_none());
+                self.needs_terminator |= message.needs_terminator;
                 self.is_terminated = message.is_last;
                 self.absorb(
                     &message,

@@ -29,7 +29,7 @@ impl Batch {
         self.flags.execute(|plan| {
             if !self.engines.is_empty() {
                 plan.engines = self.engines.iter().map(|engine| engine.parse()).collect::<Result<_, _>>()?;
-                plan.target.url = None;
+                (plan.target.url, plan.target.other_replicas) = (None, Vec::new());
             }
             let load = &mut plan.load;
             (load.kind, load.rate, load.concurrency, load.pattern, load.trace) = Default::default();

@@ -32,7 +32,7 @@ pub struct Compare {
     /// Exit with status 3 if a figure is clearly worse by more than this, such as 5%, if errors rise, or if the replies get worse
     #[arg(long, value_name = "PERCENT")]
     max_regression: Option<Margin>,
-    /// Check only these figures: capacity, slo_load, cost, throughput, ttft, tpot, e2el, correct, agreement, or one statistic such as ttft.p95. Errors and the text of replies are always checked
+    /// Check only these figures: capacity, slo_load, cost, throughput, ttft, tpot, ttfa, e2el, underruns, word_error_rate, correct, agreement, or one statistic such as ttft.p95. Errors and the text of replies are always checked
     #[arg(long, value_name = "METRIC", value_delimiter = ',', requires = "max_regression")]
     gate: Vec<Figure>,
     /// The objectives to judge all the runs by [default: the base's]

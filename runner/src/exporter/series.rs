@@ -7,7 +7,7 @@ use loadline_shared::control::conductor::Progress;
 use loadline_shared::load::step::Load;
 use loadline_shared::log::record::{Outcome, Record};
 use loadline_shared::plan::Plan;
-use loadline_shared::plan::endpoint::{Api, Endpoint};
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::summary::Sample;
 use prometheus::core::Collector;
@@ -63,11 +63,13 @@ fn operation(api: Api) -> String {
 fn label_values(plan: &Plan) -> HashMap<String, HashMap<Option<String>, Vec<String>>> {
     let target = &plan.target;
     let names = target.replica_names().into_iter().map(Some).chain([None]);
-    let urls = [target.endpoint()]
+    // The simulated server has no URL.
+    let urls = target
+        .replicas(target.endpoint())
         .into_iter()
-        .chain(target.other_endpoints().map(Some))
-        .map(|endpoint| endpoint.map(Endpoint::models_url));
-    let replicas: Vec<_> = names.zip(urls).collect();
+        .map(|endpoint| Some(endpoint.models_url()))
+        .chain([None]);
+    let replicas: Vec<_> = names.zip(urls).take(target.other_replicas.len() + 1).collect();
     let provider = if plan.api() == Api::Messages { "anthropic" } else { "openai" };
     let classes = plan.classes.iter().map(|class| {
         let model = class.model.clone().or(target.model.clone()).unwrap_or_default();

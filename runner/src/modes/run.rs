@@ -14,6 +14,7 @@ use super::batch;
 use super::cluster::{Followers, JobSender};
 use crate::drive::Driver;
 use crate::error::{Error, Result};
+use crate::exporter;
 use crate::input::prompt::PromptSources;
 use crate::net::scrape::Scraper;
 use crate::os::runtime::block_on;
@@ -68,6 +69,8 @@ impl PreparedRun {
         caller: &Caller,
     ) -> Result<RunOutcome> {
         let Self { plan, sources, place, waiting, cutoff } = self;
+        // A port that is taken must show before a long wait for the server, and before any request that is paid for.
+        plan.prometheus.map(exporter::listen).transpose()?;
         let waiting = waiting.unwrap_or_else(|| Waiting::announce(&plan, grants, &place));
         let pending = Pending { place, waiting, interrupts, observer: &*caller.observer };
         if plan.is_batch() {
@@ -124,7 +127,7 @@ async fn measure(
     };
     let finished = run.end(last)?;
     if finished.report.ended_by == Some(Cause::PaidApi) {
-        return Err(words::billing::refusal(&spending, Reason::Reply).into());
+        return Err(words::billing::refusal(&spending, Reason::Reply, connector.plan.api()).into());
     }
     Ok(RunOutcome::Finished(finished))
 }

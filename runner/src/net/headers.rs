@@ -45,13 +45,12 @@ impl Headers {
         endpoint: &Endpoint,
         credentials: &[(&str, String)],
     ) -> Result<Self> {
+        let content_type =
+            if plan.api().takes_audio() { multipart::content_type() } else { "application/json".into() };
         let defaults = [
             ("host", endpoint.authority()),
             ("user-agent", concat!("loadline/", env!("CARGO_PKG_VERSION"))),
-            (
-                "content-type",
-                if plan.api().takes_audio() { multipart::CONTENT_TYPE } else { "application/json" },
-            ),
+            ("content-type", &content_type),
             ("accept", "*/*"),
             // A server that compresses its reply would buffer tokens.
             ("accept-encoding", "identity"),

@@ -63,7 +63,7 @@ impl Scraper {
         api_key: Option<&str>,
         clock: RunClock,
     ) -> std::io::Result<Self> {
-        let replicas = || [target].into_iter().chain(plan.target.other_endpoints());
+        let replicas = || plan.target.replicas(target).into_iter();
         let on_replica = |(replica, number): (&Endpoint, u32)| {
             let (plan, endpoint, api_key) = (plan.clone(), replica.clone(), api_key.map(Into::into));
             Source { number, plan, endpoint, url: replica.metrics_url(), api_key, is_named: false }

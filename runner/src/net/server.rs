@@ -11,6 +11,7 @@ use http::header::{CONTENT_TYPE, HOST, PROXY_AUTHORIZATION};
 use http::response::Parts;
 use http::{HeaderMap, Method, Request, Uri};
 use loadline_shared::base::text::excerpt;
+use loadline_shared::load::billing;
 use loadline_shared::log::record::Failure;
 use loadline_shared::plan::Plan;
 use loadline_shared::plan::endpoint::{Api, Endpoint};
@@ -104,8 +105,18 @@ impl Server {
         endpoint: &Endpoint,
         api_key: Option<&str>,
     ) -> Result<Vec<Self>, SetupError> {
+        let endpoints = plan.target.replicas(endpoint);
+        if let Some((provider, other)) = billing::provider_and_other(&endpoints) {
+            let cause = format!(
+                "{} is no replica of {provider}, and must not get its key",
+                endpoints[other].authority()
+            );
+            return Err(
+                Error::bad_input(cause, "Measure each in a run of its own, and compare the runs").into()
+            );
+        }
         let (mut names, mut servers) = (plan.target.replica_names().into_iter(), Vec::new());
-        for endpoint in [endpoint].into_iter().chain(plan.target.other_endpoints()) {
+        for endpoint in endpoints {
             let replica = names.next();
             let server = Self::new(plan, endpoint, api_key)
                 .await

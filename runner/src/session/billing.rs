@@ -31,7 +31,7 @@ pub async fn evidence(
     if plan.target.url == Some(Address::Sim) {
         return Evidence { is_private_engine: true, ..Evidence::default() };
     }
-    let replicas = || [endpoint].into_iter().chain(plan.target.other_endpoints());
+    let replicas = || plan.target.replicas(endpoint).into_iter();
     let provider = replicas().find_map(billing::provider_at).or(server_info.provider());
     let are_private = async || !join_all(replicas().map(is_private)).await.contains(&false);
     Evidence {
@@ -60,9 +60,9 @@ pub fn check_cost(
         let latency = trials.iter().filter_map(|trial| trial.e2el).min();
         let spending = Spending::new(plan, mix, workload_info, latency);
         if plan.is_unbounded() {
-            return Err(words::billing::refusal(&spending, reason).into());
+            return Err(words::billing::refusal(&spending, reason, plan.api()).into());
         }
-        if let Some(note) = words::billing::notice(&spending, reason) {
+        if let Some(note) = words::billing::notice(&spending, reason, plan.api()) {
             observer.notify(Notice::ServerNote(&note));
         }
     }

@@ -86,7 +86,13 @@ impl Connector<'_> {
         let servers = Server::replicas(&plan, self.endpoint, self.api_key).await?;
         let server = &servers[0];
         let in_first = |setup_error: SetupError| setup_error.in_replica(server.replica.as_deref());
-        plan.target.model = Some(choose_model(&plan, server, &mut server_info).await.map_err(in_first)?);
+        let model = choose_model(&plan, server, &mut server_info).await.map_err(in_first)?;
+        for other in &servers[1..] {
+            check_same_model(&plan, other, &model)
+                .await
+                .map_err(|error| error.in_replica(other.replica.as_deref()))?;
+        }
+        plan.target.model = Some(model);
         if plan.target.probe {
             models::inspect_once(server, &mut server_info).await;
         }
@@ -189,6 +195,18 @@ async fn choose_model(
         return Err(setup_error);
     }
     Ok(named.into())
+}
+
+/// Refuses a `replica` that lists another model than the first one's `model`, unless the user named a model.
+async fn check_same_model(plan: &Plan, replica: &Server, model: &str) -> Result<(), SetupError> {
+    match choose_model(plan, replica, &mut ServerInfo::default()).await? {
+        own if own == model => Ok(()),
+        own => {
+            let [own, first] = [&*own, model].map(|name| replica.sanitize(name));
+            let cause = format!("it serves the model {own}, and the first replica serves {first}");
+            Err(Error::bad_input(cause, "Give only replicas of one model, or name one with --model").into())
+        }
+    }
 }
 
 /// The context window of the model that `class` asks for, if the server states it.

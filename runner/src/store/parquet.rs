@@ -60,7 +60,7 @@ fn switch<'a>(get: impl Fn(&Request<'_>) -> Option<bool> + 'a) -> Values<'a> {
     Values::Switch(Box::new(get))
 }
 
-/// The name and the values of each column. A latency is null unless it counts in the figures of the report.
+/// The name and the values of each column. Only a success has latencies, as in a report.
 fn columns(summary: &Summary) -> Vec<(String, Values<'_>)> {
     let setup = &summary.setup;
     let timestamp = |at: Time| u64::try_from(setup.since_epoch.saturating_add(at).as_micros()).ok();

@@ -116,7 +116,7 @@ pub(super) fn inspect(results: &Results, mut plan: Plan) -> ApiResult<Inspection
     let PromptSources { workload, workload_info, tokenizer, .. } =
         PromptSources::load(&plan).map_err(|error| with_file_name(error.problem, &mut plan))?;
     let warnings = workload_info.warnings.iter().map(|warning| warning.message.replace('\n', " "));
-    let lengths = tokenizer.map(|_| words::lengths(&workload_info.lengths));
+    let lengths = tokenizer.map(|_| words::lengths(&workload_info.lengths, plan.api()));
     Ok(Inspection {
         lines: workload_info.files.iter().cloned().chain(warnings).chain(lengths).collect(),
         mix: workload.mix.clone(),

@@ -14,6 +14,7 @@ pub use self::evidence::{
     Bottleneck, CommonHeader, DecodeCause, DelayCause, Evidence, FirstOutputCause, Pauses, Slowdown,
 };
 use self::strain::{MIN_REPLIES, Strain};
+use super::replicas::{self, ReplicaWarning};
 use super::{Analysis, StepReport};
 use crate::log::event::{Bound, Status};
 use crate::log::step::StepKind;
@@ -67,7 +68,8 @@ pub(crate) fn diagnose(summary: &Summary, analysis: Analysis<'_>) -> Option<Diag
                 .is_some_and(|result| result.met == Some(false))
         };
         let index = steps.index_of(analysis.first_failure().filter(misses_it).unwrap_or(lowest_miss))?;
-        return Some(explain(&Strain::new(summary, analysis, index, first.class), Some(first.objective)));
+        let strain = Strain::new(summary, analysis, index, first.class, first.objective.metric());
+        return Some(explain(&strain, Some(first.objective)));
     }
     match steps.iter().position(|step| step.is_judged() && step.fails_by_lag()) {
         Some(index) => Some(Diagnosis::of_step(index, Evidence::GeneratorLag)),
@@ -92,7 +94,7 @@ fn diagnose_by_strain(summary: &Summary, analysis: Analysis<'_>) -> Option<Diagn
     let mut worst: Option<(f64, Strain<'_>)> = None;
     for &(index, _) in &candidates {
         for class in analysis.steps.class_names() {
-            let strain = Strain::new(summary, analysis, index, class);
+            let strain = Strain::new(summary, analysis, index, class, None);
             let degree = strain.degree();
             worst.take_if(|(worst_degree, _)| *worst_degree < degree);
             worst.get_or_insert((degree, strain));
@@ -126,6 +128,17 @@ fn no_strain(summary: &Summary, step: usize, meets_objectives: bool) -> Option<D
     ))
 }
 
+/// A replica that is slow in most steps explains the strain. The other rules would compare its replies with those of
+/// another replica when idle.
+fn slow_replica(strain: &Strain<'_>) -> Option<Evidence> {
+    replicas::find(strain.summary, strain.steps).into_iter().find_map(|finding| match finding {
+        ReplicaWarning::Slow { name, median_ms, others_ms, .. } => {
+            Some(Evidence::SlowReplica { name, factor: median_ms / others_ms })
+        }
+        ReplicaWarning::Failing { .. } => None,
+    })
+}
+
 /// Explains why a class is strained in a step, or why it misses the objective `missed`.
 fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
     let limit = match missed {
@@ -139,19 +152,21 @@ fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
         return Diagnosis::of_class(strain, evidence);
     }
     let slow = strain.over_limit(limit);
-    let evidence = failures::explain(strain, missed, slow.len()).unwrap_or_else(|| {
-        let is_in_decode = match limit {
-            Some((metric, _)) if !metric.starts_at_send() => true,
-            Some((Metric::Ttft, _)) => false,
-            _ => strain.added_in_decode(&slow) > strain.added_before_decode(&slow).max(0.0),
-        };
-        let server_share = strain.figures.sessions.and_then(|sessions| sessions.server_share);
-        match server_share.filter(|_| missed.is_some_and(Objective::is_on_sessions) && strain.degree() < 1.0)
-        {
-            Some(server_share @ ..MAX_SHARE_WITH_LONG_WAITS) => Evidence::LongWaits { server_share },
-            _ if is_in_decode => strain.with_cache_loss(decode::explain(strain, &slow, limit)),
-            _ => strain.with_cache_loss(first_token::explain(strain, &slow, limit)),
-        }
-    });
+    let evidence =
+        failures::explain(strain, missed, slow.len()).or_else(|| slow_replica(strain)).unwrap_or_else(|| {
+            let is_in_decode = match limit {
+                Some((metric, _)) if !metric.starts_at_send() => true,
+                Some((Metric::Ttft | Metric::Ttfa, _)) => false,
+                _ => strain.added_in_decode(&slow) > strain.added_before_decode(&slow).max(0.0),
+            };
+            let server_share = strain.figures.sessions.and_then(|sessions| sessions.server_share);
+            match server_share
+                .filter(|_| missed.is_some_and(Objective::is_on_sessions) && strain.degree() < 1.0)
+            {
+                Some(server_share @ ..MAX_SHARE_WITH_LONG_WAITS) => Evidence::LongWaits { server_share },
+                _ if is_in_decode => strain.with_cache_loss(decode::explain(strain, &slow, limit)),
+                _ => strain.with_cache_loss(first_token::explain(strain, &slow, limit)),
+            }
+        });
     Diagnosis { common_header: strain.common_header(&slow), ..Diagnosis::of_class(strain, evidence) }
 }

@@ -151,7 +151,7 @@ impl<'a> Served<'a> {
         };
         let mut times: Vec<Time> = successes().map(|sample| sample.due + sample.wait()).collect();
         times.sort_unstable();
-        let is_whole = successes().all(|sample| sample.latency.ttft.is_none());
+        let is_whole = successes().all(|sample| sample.streamed_first().is_none());
         Self {
             name,
             times,

@@ -8,7 +8,7 @@ use crate::summary::server_metrics::ServerFigures;
 use crate::summary::{DecodePasses, Passes, StepSummary};
 
 /// Fewer tokens in a chunk than this may only be characters that take several tokens.
-const MIN_TOKENS_PER_CHUNK: f64 = 1.2;
+const MIN_SPECULATED_TOKENS: f64 = 1.2;
 
 keywords! {
     /// What a figure on speculative decoding comes from.
@@ -42,7 +42,7 @@ impl Speculation {
             )
         };
         let by_count = per_pass(|each| each.by_count).filter(|_| all().any(|each| each.has_counts));
-        let by_chunks = per_pass(|each| each.by_chunks).filter(|&tokens| tokens >= MIN_TOKENS_PER_CHUNK);
+        let by_chunks = per_pass(|each| each.by_chunks).filter(|&tokens| tokens >= MIN_SPECULATED_TOKENS);
         let sources = [
             (server.tokens_per_pass, SpeculationSource::Metrics),
             (by_count, SpeculationSource::Replies),

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::step::StepReport;
+use super::throughput::Throughput;
+use crate::base::stats::ratio;
 use crate::log::step::StepKind;
 
 /// A pattern's segment that is shorter than this, in seconds, may not show a rate.
@@ -40,6 +42,25 @@ impl<'a> IntoIterator for &'a Steps {
 }
 
 impl Steps {
+    /// The throughput in other units than output tokens at `rps` requests a second, if each is the run's mean request.
+    pub fn throughput_at(&self, rps: f64) -> Throughput {
+        let scaled = |figure: fn(Throughput) -> Option<f64>| {
+            let each = self.iter().filter(|step| !step.kind.has_other_lengths()).filter_map(|step| {
+                Some((
+                    figure(step.figures.throughput)? * step.seconds,
+                    step.figures.achieved_rps? * step.seconds,
+                ))
+            });
+            let (work, requests) = each.fold((0.0, 0.0), |sums, step| (sums.0 + step.0, sums.1 + step.1));
+            ratio(rps * work, requests)
+        };
+        Throughput {
+            items_per_second: scaled(|of| of.items_per_second),
+            audio_seconds_per_second: scaled(|of| of.audio_seconds_per_second),
+            input_tps: scaled(|of| of.input_tps),
+        }
+    }
+
     /// The names of the run's classes, in alphabetical order.
     pub fn class_names(&self) -> impl Iterator<Item = &str> {
         self.iter().take(1).flat_map(|step| step.classes.keys().map(String::as_str))

@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::StepReport;
 use crate::base::stats::ratio;
 use crate::plan::endpoint::{Api, ApiOutput};
 use crate::summary::{Completed, NamedClass};
@@ -25,31 +24,11 @@ impl Throughput {
         let per_second = |amount: fn(Completed) -> Option<f64>| {
             ratio(classes.iter().map(|(_, class)| amount(class.completed)).sum::<Option<f64>>()?, seconds)
         };
-        let has_audio = matches!(api.output(), ApiOutput::Transcript | ApiOutput::Audio);
         Self {
             items_per_second: per_second(|work| Some(work.items? as f64)).filter(|_| api.has_items()),
             audio_seconds_per_second: per_second(|work| Some(work.audio?.as_secs_f64()))
-                .filter(|_| has_audio),
+                .filter(|_| api.has_audio()),
             input_tps: per_second(|work| Some(work.input_tokens? as f64)).filter(|&tps| tps > 0.0),
-        }
-    }
-
-    /// The throughput at `rps` requests a second, if each is the mean request of `steps`.
-    pub(crate) fn at_rate<'a>(rps: f64, steps: impl Iterator<Item = &'a StepReport> + Clone) -> Self {
-        let scaled = |figure: fn(Self) -> Option<f64>| {
-            let each = steps.clone().filter(|step| !step.kind.has_other_lengths()).filter_map(|step| {
-                Some((
-                    figure(step.figures.throughput)? * step.seconds,
-                    step.figures.achieved_rps? * step.seconds,
-                ))
-            });
-            let (work, requests) = each.fold((0.0, 0.0), |sums, step| (sums.0 + step.0, sums.1 + step.1));
-            ratio(rps * work, requests)
-        };
-        Self {
-            items_per_second: scaled(|of| of.items_per_second),
-            audio_seconds_per_second: scaled(|of| of.audio_seconds_per_second),
-            input_tps: scaled(|of| of.input_tps),
         }
     }
 

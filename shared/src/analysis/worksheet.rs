@@ -125,7 +125,8 @@ pub(crate) fn fill(
 ) -> Vec<StageStanding> {
     let (rising, no_budget) = (rising_loads(steps), Budget::default());
     let mut standings = Vec::new();
-    for ClassSetup { name, .. } in &summary.setup.classes {
+    let has_first_token = summary.setup.api.metrics().contains(&Metric::Ttft);
+    for ClassSetup { name, .. } in summary.setup.classes.iter().filter(|_| has_first_token) {
         let (slo, budget) = (objectives.get(name), budgets.get(name).unwrap_or(&no_budget));
         for (step, measured) in steps.iter_mut().zip(&summary.steps) {
             let rows =

@@ -37,6 +37,12 @@ const PROVIDER_DOMAINS: [(&str, &str); 24] = [
     ("dashscope-intl.aliyuncs.com", "Alibaba Cloud"),
 ];
 
+/// A provider among `endpoints`, and the index of one that is not that provider's. One key cannot be meant for both.
+pub fn provider_and_other(endpoints: &[&Endpoint]) -> Option<(&'static str, usize)> {
+    let provider = endpoints.iter().find_map(|endpoint| provider_at(endpoint))?;
+    Some((provider, endpoints.iter().position(|endpoint| provider_at(endpoint) != Some(provider))?))
+}
+
 /// The provider whose hosted API the URL names.
 pub fn provider_at(endpoint: &Endpoint) -> Option<&'static str> {
     let url = endpoint.models_url();

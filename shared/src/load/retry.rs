@@ -71,8 +71,8 @@ impl Retries {
     /// wait = max(Retry-After, backoff × 2^min(attempt, `MAX_DOUBLINGS`)) × (1 + jitter), with jitter from 0 to 1. So
     /// no retry comes before the server's `Retry-After`.
     fn backoff_after(&self, record: &Record) -> Option<Duration> {
-        // A real client that has shown part of a reply cannot start it again, so neither does loadline.
-        let may_retry = record.attempt < self.max_retries && record.chunks == 0;
+        // A real client that has shown or played part of a reply cannot start it again, so neither does loadline.
+        let may_retry = record.attempt < self.max_retries && !record.has_begun();
         let failure = record.error.as_ref().filter(|failure| may_retry && is_temporary(failure))?;
         let asked = Some(failure.retry_after.unwrap_or_default()).filter(|&asked| asked <= MAX_WAIT)?;
         let shortest = asked.max(self.backoff * (1 << record.attempt.min(MAX_DOUBLINGS)));

@@ -34,6 +34,8 @@ keywords! {
         UsersLeave = "users_leave",
         /// Prompts share prefixes in a way that depends on what the server's cache evicts.
         SharedPrefixes = "shared_prefixes",
+        /// The API does not generate text from a prompt.
+        Api = "api",
         /// Replies do not arrive token by token, or are too short to show the speed of decoding.
         NotStreamed = "not_streamed",
         /// An objective has a metric that the model lacks, or allows too few misses.

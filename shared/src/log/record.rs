@@ -386,8 +386,13 @@ impl Record {
     }
 
     /// The number of chunks that held generated tokens. The pieces of a transcript do not count as such.
-    fn token_chunks(&self) -> u32 {
+    pub(crate) fn token_chunks(&self) -> u32 {
         if self.token_source.is_some() { self.chunks } else { 0 }
+    }
+
+    /// Whether any text or audio of a stream arrived.
+    pub fn has_begun(&self) -> bool {
+        self.chunks > 0 || self.ttfa.is_some()
     }
 
     /// Replaces the count of a success's chunks with a tokenizer's count of its output, and corrects its TPOT.

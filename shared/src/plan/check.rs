@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::bounds::{MAX_IN_FLIGHT, MAX_STEPS, MAX_TASKS, MAX_TURNS};
 use super::class::{self, Class};
-use super::endpoint::{Address, Api, Endpoint};
+use super::endpoint::{Address, Api};
 use super::file::PlanFile;
 use super::grading::Grader;
 use super::hub_dataset::HubDataset;
@@ -154,7 +154,7 @@ fn check_replicas(target: &Target) -> Result<(), Invalid> {
         return Ok(());
     }
     at_most("the number of replicas", Some(target.other_replicas.len() as u64 + 1), MAX_REPLICAS)?;
-    let endpoints: Vec<&Endpoint> = target.endpoint().into_iter().chain(target.other_endpoints()).collect();
+    let endpoints = target.replicas(target.endpoint());
     refuse(
         endpoints.len() <= target.other_replicas.len(),
         "only servers with URLs can be replicas, and sim has none",
@@ -162,7 +162,7 @@ fn check_replicas(target: &Target) -> Result<(), Invalid> {
     )?;
     let api = target.api();
     refuse(
-        target.other_endpoints().any(|endpoint| {
+        endpoints.iter().any(|endpoint| {
             endpoint.api().is_some_and(|named| named != api && Some(named) != endpoints[0].api())
         }),
         "the URLs of the replicas name different APIs",

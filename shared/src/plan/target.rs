@@ -125,17 +125,16 @@ impl Target {
         self.url.as_ref()?.endpoint()
     }
 
-    /// The URLs of the replicas after the first.
-    pub fn other_endpoints(&self) -> impl Iterator<Item = &Endpoint> + Clone {
-        self.other_replicas.iter().filter_map(Address::endpoint)
+    /// The URL of each replica. The `first` is given, because the simulated server has a URL only once it runs.
+    pub fn replicas<'a>(&'a self, first: impl Into<Option<&'a Endpoint>>) -> Vec<&'a Endpoint> {
+        first.into().into_iter().chain(self.other_replicas.iter().filter_map(Address::endpoint)).collect()
     }
 
     /// The name of each replica: its host and port, and its number if another has the same. It is empty if the target
     /// is a single server.
     pub fn replica_names(&self) -> Vec<String> {
         let first = self.endpoint().filter(|_| !self.other_replicas.is_empty());
-        let hosts: Vec<&str> =
-            first.into_iter().chain(self.other_endpoints()).map(Endpoint::authority).collect();
+        let hosts: Vec<&str> = self.replicas(first).into_iter().map(Endpoint::authority).collect();
         let name = |(host, number): (&&str, u32)| match hosts.iter().filter(|other| *other == host).count() {
             1 => (*host).to_owned(),
             _ => format!("{host} #{number}"),

@@ -67,6 +67,9 @@ impl Tuning {
         let (cause, remedy) =
             match (&self.serve, &self.stop, self.url.is_some() || self.file.target.url.is_some()) {
                 _ if self.file.distributed => ("a tune cannot be distributed", "Leave out --distributed"),
+                _ if !self.file.target.other_replicas.is_empty() => {
+                    ("a tune measures one server for each candidate", "Leave out the other replicas")
+                }
                 (None, Some(_), _) => {
                     ("--stop has no effect without --serve", "Give the command that starts the server")
                 }

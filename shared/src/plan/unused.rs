@@ -8,6 +8,7 @@ use super::endpoint::{Api, ApiOutput};
 use super::engines::{self, Engine};
 use super::file::PlanFile;
 use super::length::Length;
+use super::metric::Metric;
 use super::settings::{self, setting};
 use super::turns::Turns;
 use super::values::{By, Method, Mode, Peak};
@@ -168,12 +169,17 @@ static RULES: &[Rule] = &[
         affects: &[Keys(&["join-timeout"])],
     },
     Rule {
-        why: "with this API, which generates no tokens",
+        why: "with this API, whose replies are not counted in tokens",
         holds: |plan| !uses_api(plan, Api::generates),
         affects: &[
             ClassKeys(&["output-tokens"], |class| is_above_one(class.output_tokens.as_ref())),
             Keys(&["no-ignore-eos", "canaries", "expect-field", "grader"]),
         ],
+    },
+    Rule {
+        why: "with this API, whose replies have no first token",
+        holds: |plan| !uses_api(plan, |api| api.metrics().contains(&Metric::Ttft)),
+        affects: &[Keys(&["budget", "budget-note"])],
     },
     Rule {
         why: "with this API, whose replies have no text",

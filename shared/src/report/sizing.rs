@@ -11,7 +11,7 @@ use crate::plan::endpoint::Api;
 
 const HOUR_S: f64 = 3600.0;
 
-/// What one replica delivers within the SLO.
+/// What the measured server delivers within the SLO. The plan's GPUs and price are for all of that server.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Supply {
     /// The requests a second at the SLO load.
@@ -22,9 +22,16 @@ pub struct Supply {
     pub output_tps: Option<f64>,
     /// The tokens of a mean request, if they were counted.
     pub tokens: Option<RequestTokens>,
+    /// The number of replicas among which the load was spread. It is 1 for a single URL.
+    pub measured_replicas: u64,
 }
 
 impl Supply {
+    /// The share of one replica in an `amount` of the measured server.
+    pub fn per_replica(self, amount: f64) -> f64 {
+        amount / self.measured_replicas as f64
+    }
+
     /// The same supply, as if the SLO load were known exactly.
     pub fn without_margin(self) -> Self {
         Self { least_rps: self.rps, ..self }
@@ -44,7 +51,7 @@ pub struct RequestTokens {
 
 impl RequestTokens {
     /// The means over the judged `steps`. Returns `None` if their tokens were not counted.
-    pub(super) fn of(steps: &Steps) -> Option<Self> {
+    pub(super) fn of(steps: &Steps, api: Api) -> Option<Self> {
         let mean = |tokens: fn(&Figures) -> Option<f64>| {
             let each = steps
                 .sound()
@@ -57,7 +64,7 @@ impl RequestTokens {
             input: mean(|figures| Some(figures.input_tokens?.mean))?,
             cached: mean(|figures| Some(figures.input_tokens?.mean * figures.best_cache_hit_rate?))
                 .unwrap_or(0.0),
-            output: mean(|figures| Some(figures.output_tokens?.mean))?,
+            output: mean(|figures| Some(figures.output_tokens?.mean)).or(api.has_items().then_some(0.0))?,
         })
     }
 
@@ -125,9 +132,9 @@ pub struct Sizing {
 }
 
 impl Sizing {
-    /// Sizes a deployment of replicas that each deliver `supply`.
+    /// Sizes a deployment of replicas like those that delivered `supply`.
     pub fn new(cost: Cost, supply: Supply) -> Self {
-        let count = |rps: f64| replicas_for(cost.demand?.get(), rps);
+        let count = |rps: f64| replicas_for(cost.demand?.get(), supply.per_replica(rps));
         let needed = ReplicaCount { safe: count(supply.least_rps), likely: count(supply.rps) };
         Self::of_replicas(needed.with_spares(cost), cost, supply)
     }
@@ -137,17 +144,21 @@ impl Sizing {
         let (gpus, price) = (cost.gpus.map(|gpus| gpus.get()), cost.cost_per_hour.map(|price| price.get()));
         let cost_of = |amount: f64, each_second: Option<f64>| ratio(price? * amount, each_second? * HOUR_S);
         let api_price = supply.tokens.and_then(|tokens| tokens.api_price(cost));
-        let all_tps = supply
-            .tokens
-            .zip(supply.output_tps)
-            .map(|(tokens, output_tps)| tokens.input * supply.rps + output_tps);
+        let all_tps =
+            supply.tokens.map(|tokens| tokens.input * supply.rps + supply.output_tps.unwrap_or(0.0));
         // At this rate, the API charges as much as one replica costs.
-        let paying_rps = api_price.and_then(|api_price| cost_of(1.0, Some(api_price)));
+        let paying_rps = api_price.and_then(|api_price| cost_of(supply.per_replica(1.0), Some(api_price)));
         Self {
             replicas: count.safe,
             likely_replicas: count.likely,
-            total_gpus: count.safe.zip(gpus).map(|(replicas, gpus)| replicas.saturating_mul(gpus)),
-            total_cost_per_hour: count.safe.zip(price).map(|(replicas, price)| replicas as f64 * price),
+            total_gpus: count
+                .safe
+                .zip(gpus)
+                .map(|(replicas, gpus)| replicas.saturating_mul(gpus).div_ceil(supply.measured_replicas)),
+            total_cost_per_hour: count
+                .safe
+                .zip(price)
+                .map(|(replicas, price)| replicas as f64 * supply.per_replica(price)),
             output_tps_per_gpu: supply.output_tps.zip(gpus).map(|(tps, gpus)| tps / gpus as f64),
             cost_per_million_output_tokens: cost_of(1e6, supply.output_tps),
             cost_per_million_tokens: cost_of(1e6, all_tps),
@@ -156,8 +167,9 @@ impl Sizing {
             api_cost_per_hour: api_price
                 .zip(cost.demand)
                 .map(|(api_price, demand)| api_price * demand.get() * HOUR_S),
-            break_even_rps: paying_rps
-                .and_then(|rps| break_even(rps, supply.least_rps, cost.spare.unwrap_or(0).into())),
+            break_even_rps: paying_rps.and_then(|rps| {
+                break_even(rps, supply.per_replica(supply.least_rps), cost.spare.unwrap_or(0).into())
+            }),
         }
     }
 }
@@ -179,7 +191,8 @@ pub(super) fn missing(cost: Cost, supply: Option<Supply>, api: Api) -> Option<No
         Some(supply) if cost.demand.is_some() && Sizing::new(cost, supply).replicas.is_none() => {
             Some(NoSizing::IntervalReachesZero)
         }
-        Some(supply) => (needs_tokens && supply.output_tps.is_none()).then_some(NoSizing::TokensNotCounted),
+        Some(supply) => (needs_tokens && supply.output_tps.is_none() && supply.tokens.is_none())
+            .then_some(NoSizing::TokensNotCounted),
     }
 }
 
@@ -198,6 +211,7 @@ mod tests {
 
     /// A replica that takes 10 req/s of 900 tokens in and 100 out, and is sure to take 8.
     const SUPPLY: Supply = Supply {
+        measured_replicas: 1,
         rps: 10.0,
         least_rps: 8.0,
         output_tps: Some(1000.0),
@@ -239,7 +253,13 @@ mod tests {
     fn replicas_are_rounded_up_and_the_price_is_of_one_replica() {
         let sizing = Sizing::new(
             cost(),
-            Supply { rps: 71.0, least_rps: 67.8, output_tps: Some(5000.0), tokens: None },
+            Supply {
+                rps: 71.0,
+                least_rps: 67.8,
+                output_tps: Some(5000.0),
+                tokens: None,
+                measured_replicas: 1,
+            },
         );
         assert_eq!((sizing.replicas, sizing.total_gpus), (Some(8), Some(32)));
         assert_eq!(sizing.total_cost_per_hour, Some(144.0));
@@ -251,15 +271,21 @@ mod tests {
 
     #[test]
     fn what_was_not_measured_sizes_nothing() {
-        let sizing =
-            Sizing::new(cost(), Supply { rps: 71.0, least_rps: 0.0, output_tps: None, tokens: None });
+        let sizing = Sizing::new(
+            cost(),
+            Supply { rps: 71.0, least_rps: 0.0, output_tps: None, tokens: None, measured_replicas: 1 },
+        );
         assert_eq!((sizing.replicas, sizing.cost_per_million_output_tokens), (None, None));
     }
 
     #[test]
     fn a_demand_that_whole_replicas_just_meet_needs_none_to_spare() {
         let replicas = |least_rps| {
-            Sizing::new(cost(), Supply { rps: 130.0, least_rps, output_tps: None, tokens: None }).replicas
+            Sizing::new(
+                cost(),
+                Supply { rps: 130.0, least_rps, output_tps: None, tokens: None, measured_replicas: 1 },
+            )
+            .replicas
         };
         assert_eq!([replicas(125.0), replicas(124.0)], [Some(4), Some(5)]);
     }

@@ -64,6 +64,8 @@ pub struct FirstRequest {
     pub input_tokens: u32,
     /// Its time to the first token.
     pub ttft: Option<Duration>,
+    /// Its time to the first audio.
+    pub ttfa: Option<Duration>,
     /// Its time per output token.
     pub tpot: Option<Duration>,
     /// Its end-to-end latency.
@@ -134,10 +136,12 @@ impl RunHistory {
 
     pub(super) fn note_first(&mut self, success: &Record, class: usize, id: Option<u64>) {
         if self.first_requests.get(&class).is_none_or(|first| id < first.id) {
-            let Record { measured, ttft, tpot, e2el, .. } = *success;
+            let Record { measured, ttft, ttfa, tpot, e2el, .. } = *success;
             let input_tokens = success.input_tokens.unwrap_or(success.planned_input_tokens);
-            self.first_requests
-                .insert(class, FirstRequest { id, is_measured: measured, input_tokens, ttft, tpot, e2el });
+            self.first_requests.insert(
+                class,
+                FirstRequest { id, is_measured: measured, input_tokens, ttft, ttfa, tpot, e2el },
+            );
         }
     }
 }

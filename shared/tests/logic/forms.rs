@@ -300,11 +300,15 @@ fn a_sweep_needs_no_other_limit_once_its_tokens_are_none() {
 }
 
 #[test]
-fn a_presets_reply_length_is_no_error_with_the_embeddings_api() {
-    assert!(form(&[("api", "embeddings")]).plan().is_ok());
+fn the_first_workload_and_objectives_follow_the_api() {
+    for api in ["embeddings", "rerank", "transcriptions", "speech"] {
+        assert!(!command(&[("api", api)]).contains("tpot"), "{api}");
+        assert_eq!(command(&[("api", api), ("api", "")]), command(&[]), "{api}");
+    }
+    assert!(command(&[("slo", "e2el=3s"), ("api", "speech")]).contains("e2el=3s"));
 }
 
 #[test]
-fn a_typed_reply_length_is_an_error_with_the_embeddings_api() {
-    assert_eq!(blamed(&form(&[("api", "embeddings"), ("output-tokens", "7")])), ["output-tokens"]);
+fn a_reply_length_is_hidden_and_left_out_with_the_embeddings_api() {
+    assert!(!command(&[("output-tokens", "7"), ("api", "embeddings")]).contains("output-tokens"));
 }

@@ -95,3 +95,13 @@ fn a_share_above_the_whole_is_left_out() {
     ]]));
     assert_eq!((figures.kv_use, figures.cache_hit_rate), (None, None));
 }
+
+#[test]
+fn a_pass_gives_its_accepted_tokens_and_one_more() {
+    let figures = whole(&scraped(&[&[(Drafts, &[50.0, 150.0]), (AcceptedDraftTokens, &[10.0, 190.0])]]));
+    assert_eq!(figures.tokens_per_pass, Some(2.8));
+    assert_eq!(
+        whole(&scraped(&[&[(Drafts, &[0.0, 0.0]), (AcceptedDraftTokens, &[0.0, 0.0])]])).tokens_per_pass,
+        None
+    );
+}

@@ -30,12 +30,15 @@ fn burst(keys: &str) -> Run {
 
 /// The wait in milliseconds before the retry of an attempt that failed after so many `chunks`.
 fn wait(keys: &str, attempt: u32, failure: Failure, chunks: u32) -> Option<u128> {
+    wait_after(keys, Record { attempt, chunks, error: Some(failure), ..Record::default() })
+}
+
+fn wait_after(keys: &str, failed: Record) -> Option<u128> {
     let plan = plan(&format!("load.rate = 1; target.retries = 8; {keys}"), "");
     let workload = std::sync::Arc::new(Workload::synthetic(&plan));
     let traffic = Traffic::new(0, steps_known_ahead(&plan, &workload.mix)[0]);
     let conversation = Script::new(&workload, traffic).conversations(Shard::WHOLE).next().unwrap();
-    let mut record =
-        Record { attempt, chunks, outcome: Outcome::Error, error: Some(failure), ..Record::default() };
+    let mut record = Record { outcome: Outcome::Error, ..failed };
     Retries::new(&plan, &traffic).schedule(&mut record, &conversation, &Limiter::new(&plan));
     record.retry_in.map(|wait| wait.as_millis())
 }
@@ -193,4 +196,12 @@ fn retries_keep_under_max_rate() {
             run.report.attempts
         );
     }
+}
+
+#[test]
+fn speech_that_has_begun_to_play_is_not_retried() {
+    let timed_out =
+        |ttfa| Record { ttfa, error: Some(Failure::new(ErrorKind::Timeout, "")), ..Record::default() };
+    assert!(wait_after("", timed_out(None)).is_some());
+    assert_eq!(wait_after("", timed_out(Some(ms(50.0)))), None);
 }

@@ -83,6 +83,8 @@ struct InFlight {
 struct Simulation {
     server: Server,
     classes: Vec<String>,
+    /// The names of the plan's replicas. They only label the records, since one engine serves them all.
+    replicas: Vec<String>,
     engine: Engine,
     now: Time,
     rng: Pcg64Mcg,
@@ -220,6 +222,7 @@ impl Simulation {
         Self {
             server,
             classes: plan.classes.iter().map(|class| class.name.clone()).collect(),
+            replicas: plan.target.replica_names(),
             engine: Engine::new(server.model),
             now: Time::ZERO,
             rng: Pcg64Mcg::seed_from_u64(!plan.seed),
@@ -346,8 +349,12 @@ impl Simulation {
     }
 
     fn send(&mut self, start: Start<Conversation>, schedule: &mut Schedule<Conversation>) {
-        let record =
-            Record { lag: self.now - start.due, ..start.record(&self.classes[start.conversation.class]) };
+        let replica = self.replicas.get(start.conversation.replica(self.replicas.len())).cloned();
+        let record = Record {
+            lag: self.now - start.due,
+            replica,
+            ..start.record(&self.classes[start.conversation.class])
+        };
         let Start { id, user, conversation, .. } = start;
         self.requests.push_back(Some(Box::new(InFlight {
             record,

@@ -154,6 +154,10 @@ fn cells(report: &Report, step: Option<&StepReport>, class: Option<&str>) -> Cel
         ("underrun_share", figure(|figures| figures.underrun_share)),
         ("word_error_rate", figure(|figures| figures.word_error_rate)),
         ("tokens_per_pass", cell(step.and_then(|step| Some(step.speculation?.tokens_per_pass)))),
+        (
+            "tokens_per_pass_source",
+            step.and_then(|step| Some(step.speculation?.source.to_string())).unwrap_or_default(),
+        ),
     ];
     let named = |(name, value): (&str, String)| (name.to_owned(), value);
     let labels = meta.labels.iter().map(|(key, value)| (format!("label_{key}"), defuse_formula(&value.0)));

@@ -90,9 +90,9 @@ pub(super) fn replicas(report: &Report) -> Option<Fact> {
     });
     let findings = findings
         .reduce(|all, next| format!("{all}; {next}"))
-        .unwrap_or("none was found slower than the others".into());
+        .unwrap_or("these requests do not show that one is slower".into());
     let replicas = report.meta.replicas.len();
-    (replicas > 0).then(|| ("Replicas", format!("{replicas} shared the load evenly; {findings}")))
+    (replicas > 0).then(|| ("Targets", format!("{replicas} replicas shared the load evenly; {findings}")))
 }
 
 fn with_load((label, text): Fact, step: &StepReport) -> Fact {

@@ -6,6 +6,7 @@ use loadline_shared::control::spending::Spending;
 use loadline_shared::load::billing::Reason;
 
 use super::sentence;
+use loadline_shared::plan::endpoint::Api;
 
 /// Where nothing bounds the rate, the estimate is for a server that takes this many requests a second.
 const EXAMPLE_RPS: f64 = 100.0;
@@ -27,7 +28,13 @@ pub fn may_bill(reason: Reason) -> String {
 }
 
 /// The error for a sweep that has no limit.
-pub fn refusal(spending: &Spending, reason: Reason) -> Invalid {
+pub fn refusal(spending: &Spending, reason: Reason, api: Api) -> Invalid {
+    if api.takes_audio() {
+        return Invalid::new(
+            format!("{}, and this sweep has no limit", may_bill(reason)),
+            "Set --max-requests",
+        );
+    }
     Invalid::new(
         format!("{}, and this sweep has no limit. {}", may_bill(reason), estimate(spending)),
         SET_A_LIMIT,
@@ -35,8 +42,8 @@ pub fn refusal(spending: &Spending, reason: Reason) -> Invalid {
 }
 
 /// The note for a sweep that has a limit, but not on tokens.
-pub fn notice(spending: &Spending, reason: Reason) -> Option<String> {
-    if spending.has_token_limit() {
+pub fn notice(spending: &Spending, reason: Reason, api: Api) -> Option<String> {
+    if spending.has_token_limit() || api.takes_audio() {
         return None;
     }
     let amount = match spending.max_total() {

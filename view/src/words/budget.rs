@@ -90,9 +90,12 @@ pub fn conditions(report: &Report, step: &StepReport, class: &str) -> Vec<Fact> 
         ("Objectives", with_class(report, objectives.collect::<Vec<_>>().join(", "), class)),
         (
             "Conditions",
-            format!(
-                "{arrivals}; prompts of {prompts}, replies of {replies} (as the server counts them, with any chat template); {streamed}"
-            ),
+            match report.meta.api.generates() {
+                true => format!(
+                    "{arrivals}; prompts of {prompts}, replies of {replies} (as the server counts them, with any chat template); {streamed}"
+                ),
+                false => format!("{arrivals}; the {} API; {streamed}", report.meta.api),
+            },
         ),
         ("Timing", clock),
     ]

@@ -115,7 +115,7 @@ fn throughput_at_slo_load(report: &Report, by: By) -> Option<String> {
     let rate = (by == By::Concurrency).then(|| per_second(supply.rps));
     let capacity = report.capacity.filter(|capacity| capacity.saturated);
     let share = capacity.map(|capacity| format!("{:.0}% of capacity", 100.0 * supply.rps / capacity.rps));
-    let tokens = delivered(report.meta.api, supply.output_tps, report.throughput_at(supply.rps));
+    let tokens = delivered(report.meta.api, supply.output_tps, report.steps.throughput_at(supply.rps));
     let figures: Vec<String> = [rate, share, tokens].into_iter().flatten().collect();
     (!figures.is_empty()).then(|| format!("that is {}", figures.join(", or ")))
 }

@@ -6,6 +6,8 @@ use loadline_shared::analysis::diagnosis::{
 };
 use loadline_shared::analysis::{CacheLossCause, Figures, StepReport};
 use loadline_shared::base::format::{count, figure, milliseconds, ms, number, percent};
+use loadline_shared::plan::endpoint::Api;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::stage::{EXECUTION, PREFILL};
 use loadline_shared::report::Report;
 use schemars::JsonSchema;
@@ -48,8 +50,8 @@ pub fn diagnosis(report: &Report) -> Option<DiagnosisText> {
         title: title(evidence),
         step: *index,
         class: class.clone(),
-        evidence: format!("At {place}, {}{header}.", clause(evidence, step, figures)),
-        to_decide: to_decide(evidence).map(Into::into),
+        evidence: format!("At {place}, {}{header}.", clause(evidence, step, figures, report.meta.api)),
+        to_decide: to_decide(evidence, report.meta.api).map(Into::into),
     })
 }
 
@@ -62,6 +64,7 @@ fn title(evidence: &Evidence) -> String {
             return format!("The {name} stage");
         }
         (Evidence::SlowDecode { cause: DecodeCause::AtAnyLoad, .. }, _) => "Decode is too slow",
+        (Evidence::SlowAudio { .. }, _) => "Replies are slow once they have begun",
         (Evidence::LongWaits { .. }, _) => "Tools and think time, not the server",
         (Evidence::SentLate { cause: DelayCause::ConcurrencyCap, .. }, _) => {
             "The run’s own limit on requests in flight"
@@ -86,6 +89,7 @@ pub(super) fn bottleneck_title(bottleneck: Bottleneck) -> &'static str {
         Bottleneck::Buffering => "Replies are buffered on the way",
         Bottleneck::Generator => "loadline itself, not the server",
         Bottleneck::Stage => "A stage of the server",
+        Bottleneck::Replica => "One replica is slow",
         Bottleneck::Outage => "An outage",
         Bottleneck::Errors => "Failed requests",
         Bottleneck::Quality => "Wrong replies",
@@ -95,7 +99,7 @@ pub(super) fn bottleneck_title(bottleneck: Bottleneck) -> &'static str {
 }
 
 /// What to measure in order to identify the bottleneck, if the evidence fits several.
-pub(super) fn to_decide(evidence: &Evidence) -> Option<&'static str> {
+pub(super) fn to_decide(evidence: &Evidence, api: Api) -> Option<&'static str> {
     Some(match evidence {
         Evidence::ThroughputFlat => "To find the bottleneck, run at a fixed rate above the capacity.",
         Evidence::CacheMisses { loss, .. } if loss.cause == CacheLossCause::Undecided => {
@@ -111,17 +115,19 @@ pub(super) fn to_decide(evidence: &Evidence) -> Option<&'static str> {
         }
         Evidence::SlowFirstOutput {
             cause: FirstOutputCause::Unknown,
-            is_streamed: false,
+            metric: Metric::E2el,
             at_any_load: false,
             ..
-        } => "To find the cause, stream the replies, or have the server send a Server-Timing header.",
+        } if api.generates() => {
+            "To find the cause, stream the replies, or have the server send a Server-Timing header."
+        }
         Evidence::SlowFirstOutput { cause: FirstOutputCause::Unknown, .. } => STAGE_TIMES,
         _ => return None,
     })
 }
 
 /// The evidence as a clause that follows "At 5 req/s, ". `figures` are those of the class that shows it.
-fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
+fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures, api: Api) -> String {
     let attempts = |some: u64| {
         format!("{} of {}", percent(figures.attempts.share(some)), count(figures.attempts.total(), "attempt"))
     };
@@ -189,11 +195,17 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
             let late = format!("requests were sent {} late on average{}", ms(delay_ms), among(over_limit));
             sent_late(&late, cause, figures)
         }
-        Evidence::SlowFirstOutput { slowdown, is_streamed, at_any_load, ref cause } => {
-            let metric = if is_streamed { "TTFT" } else { "E2EL" };
-            let slow =
-                averages(metric, slowdown, if at_any_load { "and is already" } else { "compared with" });
-            let candidates = match (at_any_load, is_streamed) {
+        Evidence::SlowFirstOutput { slowdown, metric, at_any_load, ref cause } => {
+            let slow = averages(
+                metric.short_name(),
+                slowdown,
+                if at_any_load { "and is already" } else { "compared with" },
+            );
+            let candidates = match (at_any_load, metric != Metric::E2el) {
+                (true, _) if !api.generates() => {
+                    "the model, the network, or a gateway in front of the engine"
+                }
+                _ if !api.generates() => "a queue, slower batches, or a gateway in front of the engine",
                 (true, _) => "prefill, the network, or a gateway in front of the engine",
                 (false, true) => "a queue, prefill, or a gateway in front of the engine",
                 (false, false) => "queueing, prefill or decode",
@@ -204,6 +216,17 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
             }
         }
         Evidence::SlowDecode { slowdown, cause } => slow_decode(slowdown, cause),
+        Evidence::SlowAudio { rest_ms, audio_ms, over_limit } => {
+            format!(
+                "a reply goes on for {} after its start{}, and stands for {} of audio",
+                ms(rest_ms),
+                among(over_limit),
+                ms(audio_ms)
+            )
+        }
+        Evidence::SlowReplica { ref name, factor } => {
+            format!("the replica {name} takes {} times as long as the others", number(factor))
+        }
         Evidence::KvPressure(ref symptom) => {
             let signs = [
                 step.server.kv_use.map(|used| format!("the KV cache was {} full", percent(used))),
@@ -212,7 +235,7 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures) -> String {
                     .map(|times| format!("the server counted {}", count(times as u64, "preemption"))),
             ];
             let signs: Vec<String> = signs.into_iter().flatten().collect();
-            format!("{}. {}", signs.join(" and "), capitalised(&clause(symptom, step, figures)))
+            format!("{}. {}", signs.join(" and "), capitalised(&clause(symptom, step, figures, api)))
         }
     }
 }

@@ -81,6 +81,7 @@ pub(super) fn reason(fallback: Fallback) -> &'static str {
         Fallback::Conversations => "the model does not cover conversations",
         Fallback::UsersLeave => "the model does not cover users who hang up",
         Fallback::SharedPrefixes => "the model does not cover traces, or more than 16 shared prefixes",
+        Fallback::Api => "the model does not cover embeddings, reranking or audio",
         Fallback::NotStreamed => "the model needs replies of several tokens that arrive as they are made",
         Fallback::Objective => "the model does not cover one of the objectives",
         Fallback::RateLimit => "the server has a rate limit",

@@ -2,6 +2,7 @@
 
 use loadline_shared::analysis::diagnosis::{Bottleneck, DecodeCause, DelayCause, Evidence};
 use loadline_shared::analysis::warning::Warning;
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::report::{Outcome, Report};
 
 use super::diagnosis::to_decide;
@@ -13,7 +14,8 @@ pub(super) fn next_step(report: &Report) -> Option<String> {
     if !matches!(report.outcome(), Outcome::Measured) {
         return after_bad_ending(report);
     }
-    let improvement = report.diagnosis.as_ref().and_then(|diagnosis| improvement(&diagnosis.evidence));
+    let improvement =
+        report.diagnosis.as_ref().and_then(|diagnosis| improvement(&diagnosis.evidence, report.meta.api));
     let sentences: Vec<String> =
         [load_to_plan_for(report), improvement.map(Into::into), further_run(report).map(Into::into)]
             .into_iter()
@@ -77,11 +79,20 @@ fn further_run(report: &Report) -> Option<&'static str> {
 }
 
 /// What would remove the bottleneck, or what would identify it.
-fn improvement(evidence: &Evidence) -> Option<&'static str> {
-    if let Some(measurement) = to_decide(evidence) {
+fn improvement(evidence: &Evidence, api: Api) -> Option<&'static str> {
+    if let Some(measurement) = to_decide(evidence, api) {
         return Some(measurement);
     }
     Some(match (evidence, evidence.bottleneck()) {
+        (Evidence::SlowAudio { .. }, _) => {
+            "Use a faster GPU or a smaller model. More replicas help only if a lighter load meets the objectives."
+        }
+        (Evidence::SlowFirstOutput { at_any_load: true, .. }, Bottleneck::Prefill) if !api.generates() => {
+            "More replicas will not help. Send less in each request, use a faster GPU, or raise the limit."
+        }
+        (_, Bottleneck::Prefill) if !api.generates() => {
+            "To serve more, add replicas, or use a faster GPU or a smaller model."
+        }
         (Evidence::SlowDecode { cause: DecodeCause::AtAnyLoad, .. }, _) => {
             "Use a faster GPU or a smaller model, or raise the TPOT limit."
         }
@@ -120,6 +131,7 @@ fn improvement(evidence: &Evidence) -> Option<&'static str> {
         (_, Bottleneck::Buffering) => "Turn off response buffering in the proxy or gateway, and run again.",
         (_, Bottleneck::Generator) => GENERATOR_REMEDY,
         (_, Bottleneck::Stage) => "Speed up that stage before you add GPUs.",
+        (_, Bottleneck::Replica) => "Repair that replica, or leave it out, and run again.",
         (_, Bottleneck::Outage) => "Find the cause of the outage in the server’s log, and run again.",
         (_, Bottleneck::Errors) => "Fix the failures, and run again. The warnings quote the errors.",
         (_, Bottleneck::Quality) => {

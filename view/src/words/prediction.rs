@@ -28,6 +28,10 @@ pub fn untrusted(untrusted: Untrusted) -> Invalid {
             format!("the sweep has no model to trust, because {}", model::reason(fallback)),
             "Measure the other workload with a sweep of its own",
         ),
+        Untrusted::SeveralReplicas => (
+            "the sweep measured several replicas together, and a prediction starts from one".into(),
+            "Sweep one of them, and ask about more replicas in the prediction",
+        ),
         Untrusted::DifferentServers => (
             "no one model explains all the runs, so they do not seem to be of one server".into(),
             "Give only runs of one server with the same settings",

@@ -183,7 +183,7 @@ pub fn run_facts(plan: &Plan, summary: &Summary, report: &Report) -> Vec<Fact> {
         _ => ("Class", class.clone()),
     }));
     facts.extend(workload_info.files.iter().map(|file| ("File", file.clone())));
-    facts.extend(plan.makes_text().then(|| ("Lengths", lengths(&workload_info.lengths))));
+    facts.extend(plan.makes_text().then(|| ("Lengths", lengths(&workload_info.lengths, meta.api))));
     facts.extend([
         ("Load", method(plan) + &retries(plan).unwrap_or_default()),
         ("Metrics", metrics(plan, summary)),

@@ -22,14 +22,17 @@ pub fn sizing(report: &Report) -> Vec<Fact> {
         // A closed loop never builds the queue that open arrivals do, so its rate holds only with concurrency capped.
         let by_users = report.slo_load.as_ref().filter(|slo_load| slo_load.by == By::Concurrency);
         let cap = by_users.map(|slo_load| {
-            format!(", if each is limited to {}", count(slo_load.load.low as u64, "concurrent request"))
+            format!(
+                ", if each is limited to {}",
+                count(supply.per_replica(slo_load.load.low) as u64, "concurrent request")
+            )
         });
         format!(
             "{}{} to serve {} within the objectives, at a safe {} each{}",
             number(replicas as f64),
             spares(cost),
             per_second(demand.get()),
-            per_second(supply.least_rps),
+            per_second(supply.per_replica(supply.least_rps)),
             cap.unwrap_or_default(),
         )
     });
@@ -44,7 +47,7 @@ pub(super) fn spares(cost: Cost) -> String {
         .unwrap_or_default()
 }
 
-/// The lines on the GPUs and the costs of replicas that each deliver `supply`.
+/// The lines on the GPUs and the costs of replicas like those that delivered `supply`.
 pub(super) fn costs(cost: Cost, sizing: &Sizing, supply: Supply) -> Vec<Fact> {
     let each_of = |amounts: &[(Option<f64>, &str)]| {
         let known =

@@ -6,7 +6,7 @@ use loadline_shared::base::text::excerpt;
 use loadline_shared::base::units::Span;
 use loadline_shared::load::workload::shares;
 use loadline_shared::log::workload_info::{Basis, Lengths};
-use loadline_shared::plan::endpoint::{ApiInput, ApiOutput};
+use loadline_shared::plan::endpoint::{Api, ApiInput, ApiOutput};
 use loadline_shared::plan::length::Length;
 use loadline_shared::plan::{Class, Plan, Turns, WaitTime};
 use loadline_shared::report::Report;
@@ -60,7 +60,7 @@ fn of_class(plan: &Plan, class: &Class) -> String {
     let api = plan.api();
     let (things, purpose) = match (api.input(), api.output()) {
         (_, ApiOutput::Tokens) => ("prompts", ""),
-        (_, ApiOutput::Transcript) => ("audio", " to transcribe"),
+        (_, ApiOutput::Transcript) => ("recordings", " to transcribe"),
         (_, ApiOutput::Audio) => ("texts", " to speak"),
         (ApiInput::Documents, _) => ("documents", " to rerank"),
         _ => ("texts", " to embed"),
@@ -118,7 +118,7 @@ fn of_class(plan: &Plan, class: &Class) -> String {
 }
 
 /// How prompt lengths were counted, and how many tokens the chat template adds.
-pub fn lengths(lengths: &Lengths) -> String {
+pub fn lengths(lengths: &Lengths, api: Api) -> String {
     let basis = match lengths.basis {
         Basis::Words => "Estimated, at one token for each word".into(),
         Basis::Calibrated => format!(
@@ -134,7 +134,8 @@ pub fn lengths(lengths: &Lengths) -> String {
         ),
     };
     let adds = lengths.template_tokens.map(|tokens| format!(", and add {}", count(tokens.into(), "token")));
-    format!("{basis}. The chat template and special tokens come on top{}", adds.unwrap_or_default())
+    let extras = if api.generates() { "The chat template and special tokens" } else { "Special tokens" };
+    format!("{basis}. {extras} come on top{}", adds.unwrap_or_default())
 }
 
 /// A line on the cache hit rate against the best possible, if prompts share prefixes, one on why later turns miss

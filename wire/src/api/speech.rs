@@ -30,6 +30,7 @@ struct Event<'a> {
     channels: Any<'a>,
     usage: Any<'a>,
     r#type: Any<'a>,
+    object: Any<'a>,
     error: Any<'a>,
 }
 
@@ -52,7 +53,7 @@ impl Dialect for Speech {
         }
         let event: Event<'a> = json::parse(data)?;
         let kind = event.r#type.as_str().map(|kind| kind.trim_start_matches("speech.audio."));
-        error::check(data, event.error, [kind, None])?;
+        error::check(data, event.error, [kind, event.object.as_str()])?;
         let bytes = event.audio.map(|audio| BASE64.decode(audio)).transpose();
         let bytes =
             bytes.map_err(|_| Failure::new(ErrorKind::Malformed, "the audio of an event is not Base64"))?;
@@ -63,12 +64,15 @@ impl Dialect for Speech {
         Ok(Message {
             audio: bytes.map(|bytes| (bytes, stated)),
             counts: Counts::of(event.usage),
+            needs_terminator: kind == Some("delta"),
             is_last: kind == Some("done"),
             ..Message::default()
         })
     }
 
-    fn whole<'a>(&self, _: &'a str) -> Result<Message<'a>, Failure> {
+    fn whole<'a>(&self, text: &'a str) -> Result<Message<'a>, Failure> {
+        let reply: Event<'a> = json::parse(text)?;
+        error::check(text, reply.error, [reply.r#type.as_str(), reply.object.as_str()])?;
         Err(Failure::new(ErrorKind::Malformed, "the reply is JSON, and not audio"))
     }
 

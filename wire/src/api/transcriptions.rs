@@ -1,5 +1,5 @@
-//! OpenAI's transcriptions. The audio is the prompt's upload. A stream has OpenAI's events, vLLM's chunks, or the plain
-//! text that Transformers sends.
+//! OpenAI's transcriptions. The audio is the prompt's upload. A stream has OpenAI's events, vLLM's chunks, an object
+//! with a `text` for each segment, or the plain text that Transformers sends.
 
 use loadline_shared::log::record::{ErrorKind, Failure};
 use loadline_shared::log::timing::Output;
@@ -53,14 +53,15 @@ impl Dialect for Transcriptions {
         }
         let event = read(data)?;
         if event.choices.is_filled() {
-            return chat::Chat.event(name, data);
+            return Ok(Message { needs_terminator: true, ..chat::Chat.event(name, data)? });
         }
         let is_last = event.r#type.as_str() == Some(DONE_EVENT);
-        let output = event.delta.is_text().then_some(Output::Answer);
+        let output = (!is_last && event.delta.or(event.text).is_text()).then_some(Output::Answer);
         Ok(Message {
             output,
             counts: Counts::of(event.usage),
             is_needed_later: is_last,
+            needs_terminator: event.r#type.as_str().is_some(),
             is_last,
             ..Message::default()
         })
@@ -79,14 +80,13 @@ impl Dialect for Transcriptions {
         }
     }
 
-    /// A `text` is the whole transcript, also where it follows the pieces.
+    /// OpenAI's last event repeats the whole transcript.
     fn transcribe(&self, json: &Value, text: &mut ReplyText) {
-        match json["text"].as_str() {
-            Some(whole) => text.answer = whole.into(),
-            None => {
-                text.answer.extend(json["delta"].as_str().or(json["choices"][0]["delta"]["content"].as_str()))
-            }
+        if json["type"] == DONE_EVENT && json["text"].is_string() {
+            text.answer.clear();
         }
+        let pieces = [&json["text"], &json["delta"], &json["choices"][0]["delta"]["content"]];
+        text.answer.extend(pieces.into_iter().find_map(Value::as_str));
     }
 
     fn simulated_whole(&self, reply: &SimulatedReply) -> Value {

@@ -1,6 +1,8 @@
 //! The raw replies of real servers. `docs/reference/servers.md` has their versions.
 
-use loadline_shared::plan::endpoint::Api::{self, Chat, Completions, Messages, Responses};
+use loadline_shared::plan::endpoint::Api::{
+    self, Chat, Completions, Embeddings, Messages, Rerank, Responses, Transcriptions,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -33,6 +35,12 @@ fn captures() -> Vec<(&'static str, Api, Value)> {
         ("llama-server/chat", Chat, ok(42, 4, 0)),
         ("llama-server/completions-stream", Completions, ok(5, 4, 4)),
         ("llama-server/context-full-midstream", Completions, ok(241, 15, 15)),
+        ("llama-server/embeddings", Embeddings, json!({"input_tokens": 26, "output_tokens": null})),
+        ("llama-server/embeddings-overflow", Embeddings, failed("http", "input (602 tokens) is larger")),
+        ("llama-server/rerank", Rerank, json!({"input_tokens": 50, "output_tokens": null})),
+        ("llama-server/rerank-texts", Rerank, json!({"input_tokens": null})),
+        ("transformers/transcription", Transcriptions, json!({"ttft_ms": null, "output_tokens": null})),
+        ("transformers/transcription-events", Transcriptions, json!({"ttft_ms": 10, "output_tokens": null})),
         ("llama-server/error-midstream", Completions, failed("stream", "Context size has been")),
         ("llama-server/overflow-stream", Chat, failed("http", "request (2531 tokens) exceeds")),
         ("llama-server/wrong-model", Chat, ok(42, 2, 0)),

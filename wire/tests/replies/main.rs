@@ -1,8 +1,10 @@
 //! Replies as servers and proxies send them, and the records that they must give.
 
+mod audio;
 mod bounds;
 mod captures;
 mod chat;
+mod items;
 mod metrics;
 mod other_apis;
 mod retry_after;
@@ -30,12 +32,15 @@ struct Case {
     breaks: bool,
     /// The body of the request, if that matters.
     request: Option<Value>,
+    /// The number of texts in the request, if that matters.
+    items: Option<u32>,
+    headers: Vec<(&'static str, &'static str)>,
 }
 
 /// A reply whose pieces arrive 10 ms apart.
 fn reply(api: Api, pieces: &[&str]) -> Case {
     let script = pieces.iter().zip(1..).map(|(piece, n)| (10 * n, piece.as_bytes().into())).collect();
-    Case { api, status: 200, script, breaks: false, request: None }
+    Case { api, status: 200, script, breaks: false, request: None, items: None, headers: Vec::new() }
 }
 
 fn data(value: Value) -> String {
@@ -47,9 +52,11 @@ impl Case {
     fn record(&self, size: usize) -> Record {
         let mut reply = Reply::new(self.api);
         if let Some(request) = &self.request {
-            reply.bounds = Bounds::of_request(request.to_string());
+            reply.bounds = Bounds::of_request(request.to_string()).with_items(self.items);
         }
-        reply.begin(&http::Response::builder().status(self.status).body(()).unwrap().into_parts().0).unwrap();
+        let head = http::Response::builder().status(self.status);
+        let head = self.headers.iter().fold(head, |head, &(name, value)| head.header(name, value));
+        reply.begin(&head.body(()).unwrap().into_parts().0).unwrap();
         let mut parts = self.script.iter().flat_map(|(at, piece)| piece.chunks(size).map(|part| (*at, part)));
         let result = parts
             .try_for_each(|(at, part)| reply.feed(part, Duration::from_millis(at)))
@@ -95,6 +102,11 @@ impl Case {
 
     fn answering(self, request: Value) -> Self {
         Self { request: Some(request), ..self }
+    }
+
+    fn with_header(mut self, name: &'static str, value: &'static str) -> Self {
+        self.headers.push((name, value));
+        self
     }
 
     fn broken(self) -> Self {

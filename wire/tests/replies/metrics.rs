@@ -125,3 +125,11 @@ proptest! {
         prop_assert!(reading.values().all(|value| value.is_finite() && *value >= 0.0));
     }
 }
+
+#[test]
+fn the_figures_of_speculative_decoding_are_read() {
+    let vllm = "vllm:spec_decode_num_drafts_total 10\nvllm:spec_decode_num_accepted_tokens_total 15";
+    assert_eq!(values(vllm), json!({"drafts": 10.0, "accepted_draft_tokens": 15.0}));
+    let sglang = "sglang:spec_accept_length{dp=\"0\"} 2.5\nsglang:spec_accept_length{dp=\"1\"} 0";
+    assert_eq!(values(sglang), json!({"tokens_per_pass": 2.5}));
+}

@@ -1,6 +1,6 @@
-//! The completions, Responses, Messages and embeddings APIs.
+//! The completions, Responses and Messages APIs.
 
-use loadline_shared::plan::endpoint::Api::{self, Completions, Embeddings, Messages, Responses};
+use loadline_shared::plan::endpoint::Api::{self, Completions, Messages, Responses};
 use serde_json::{Value, json};
 
 use crate::{data, reply};
@@ -187,34 +187,6 @@ fn the_stream_of_another_api_is_a_failure() {
     }
 }
 
-fn embedding(vector: Value) -> crate::Case {
-    let usage = json!({"prompt_tokens": 7, "completion_tokens": 7, "total_tokens": 7});
-    reply(Embeddings, &[&json!({"data": [{"embedding": vector}], "usage": usage}).to_string()])
-}
-
-#[test]
-fn an_embedding_has_no_output_tokens() {
-    for vector in [json!([0.5, -1]), json!("AAAAPw==")] {
-        embedding(vector).gives(json!({"input_tokens": 7, "output_tokens": null, "ttft_ms": null}));
-    }
-}
-
-#[test]
-fn an_embedding_needs_a_vector_of_numbers() {
-    embedding(json!([0.5, null])).fails("malformed", "not numbers");
-    embedding(json!([])).fails("empty", "no output");
-}
-
-#[test]
-fn an_error_in_place_of_an_embedding_is_a_failure() {
-    reply(Embeddings, &[r#"{"message":"too long","code":413}"#]).fails("stream", "too long");
-}
-
-#[test]
-fn a_streamed_embedding_is_malformed() {
-    reply(Embeddings, &[&data(json!({"choices": []}))]).fails("malformed", "stream");
-}
-
 #[test]
 fn each_shape_of_an_error_is_one_in_every_api() {
     for error in [
@@ -223,8 +195,12 @@ fn each_shape_of_an_error_is_one_in_every_api() {
         json!({"error": {"code": 503, "message": "full"}}),
     ] {
         for &api in Api::ALL {
-            reply(api, &[&data(error.clone())]).fails("overload", "full");
-            reply(api, &[&error.to_string()]).fails("overload", "full");
+            reply(api, &[&data(error.clone())])
+                .with_header("content-type", "text/event-stream")
+                .fails("overload", "full");
+            reply(api, &[&error.to_string()])
+                .with_header("content-type", "application/json")
+                .fails("overload", "full");
         }
     }
 }

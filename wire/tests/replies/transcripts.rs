@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::data;
 
-fn transcribe(api: Api, body: &str) -> ReplyText {
+pub fn transcribe(api: Api, body: &str) -> ReplyText {
     let mut reply = Reply::new(api);
     reply.transcript = Some(Transcript::new(api));
     body.as_bytes().chunks(3).for_each(|part| reply.feed(part, Duration::ZERO).unwrap());

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use loadline_shared::base::text::Invalid;
+use loadline_wire::wav::Layout;
 use symphonia::core::errors::Error;
 use symphonia::core::formats::probe::Hint;
 use symphonia::core::formats::{FormatId, FormatReader, TrackType, well_known};
@@ -13,9 +14,9 @@ use super::Result;
 use super::caught::catch_panic;
 
 /// The extensions by which the files of audio in a folder are found. The last few are found only to be refused.
-pub const EXTENSIONS: [&str; 15] = [
-    "wav", "flac", "mp3", "mpga", "ogg", "oga", "opus", "m4a", "mp4", "webm", "aac", "aif", "aiff", "amr",
-    "wma",
+pub const EXTENSIONS: [&str; 17] = [
+    "wav", "wave", "mpeg", "flac", "mp3", "mpga", "ogg", "oga", "opus", "m4a", "mp4", "webm", "aac", "aif",
+    "aiff", "amr", "wma",
 ];
 const CONVERT: &str = "Convert it to WAV, FLAC, MP3, Ogg, M4A or WebM, or remove it";
 
@@ -37,15 +38,15 @@ pub struct Recording {
 }
 
 /// Reads a file to its end. The length in its header is not trusted, because a recorder that streams leaves that blank,
-/// and a file that was cut short has too long a one.
-pub fn inspect(file: impl MediaSource + 'static) -> Result<Recording> {
+/// and a file that was cut short has too long a one. `start` is the file's first bytes.
+pub fn inspect(file: impl MediaSource + 'static, start: &[u8]) -> Result<Recording> {
     let recording = catch_panic(|| {
         let stream = MediaSourceStream::new(Box::new(file), Default::default());
         let probe = symphonia::default::get_probe();
         let mut reader = probe.probe(&Hint::new(), stream, Default::default(), Default::default()).ok()?;
         let (_, extension, media_type) =
             *FORMATS.iter().find(|format| format.0 == reader.format_info().format)?;
-        Some(Recording { extension, media_type, length: length(&mut *reader)? })
+        Some(Recording { extension, media_type, length: length(&mut *reader, Layout::of_header(start))? })
     });
     match recording.flatten() {
         None => Err(Invalid::new("it is damaged, or is not audio in a format that loadline reads", CONVERT)),
@@ -54,14 +55,16 @@ pub fn inspect(file: impl MediaSource + 'static) -> Result<Recording> {
     }
 }
 
-fn length(reader: &mut dyn FormatReader) -> Option<Duration> {
+/// The last packet of a WAV file claims a full length even if it is short, so such a file is measured by its `layout`.
+fn length(reader: &mut dyn FormatReader, layout: Option<Layout>) -> Option<Duration> {
     let track = reader.default_track(TrackType::Audio)?;
     let (id, time_base) = (track.id, track.time_base?);
-    let (mut first, mut end) = (None, 0);
+    let (mut first, mut end, mut bytes) = (None, 0, 0);
     loop {
         match reader.next_packet() {
             Ok(Some(packet)) if packet.track_id == id && !packet.data.is_empty() => {
                 let start = packet.pts.get().saturating_add_unsigned(packet.trim_start.get());
+                bytes += packet.data.len() as u64;
                 first = first.or(Some(start.max(0)));
                 end = end.max(start.saturating_add_unsigned(packet.dur.get()));
             }
@@ -70,6 +73,9 @@ fn length(reader: &mut dyn FormatReader) -> Option<Duration> {
             Err(Error::IoError(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => break,
             Err(_) => return None,
         }
+    }
+    if let Some(layout) = layout {
+        return Some(layout.length(layout.header_bytes + bytes));
     }
     let ticks = Ticks::new(end.saturating_sub(first.unwrap_or(0)).max(0).unsigned_abs());
     Duration::try_from_secs_f64(time_base.calc_duration(ticks)?.as_secs_f64()).ok()

@@ -32,6 +32,9 @@ fn locate(data: &str, api: Api, workload_info: &mut WorkloadInfo) -> Result<(Pat
         let repository = Repository::new(dataset)?;
         let (file, warning) = repository.data_file(dataset.path)?;
         workload_info.warnings.extend(warning.map(|warning| files::text(data, warning)));
+        if file != dataset.path {
+            workload_info.files.push(files::chosen(data, &file));
+        }
         return Ok((repository.fetch(&file)?, Folder::Hub(repository, parent(Path::new(&file)))));
     }
     let path = std::path::absolute(data).unwrap_or(data.into());

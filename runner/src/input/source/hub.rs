@@ -1,18 +1,26 @@
-//! Fetches the files of a dataset on the Hugging Face hub, through the hub's crate and into its cache.
+//! Fetches the files of a dataset on the Hugging Face hub, into the hub's cache. The hub's crate downloads
+//! public files.
 
+use std::fmt::Display;
+use std::io;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::time::Duration;
 
-use hf_hub::api::sync::{ApiBuilder, ApiError, ApiRepo};
+use hf_hub::api::sync::{ApiBuilder, ApiError};
 use hf_hub::{Cache, Repo};
+use http::Method;
 use loadline_shared::analysis::warning::files::FileWarning;
 use loadline_shared::base::text::{Invalid, excerpt};
-use loadline_shared::plan::HubDataset;
+use loadline_shared::plan::{HubDataset, MAX_DATA_BYTES};
+use loadline_wire::prompt;
 use regex::Regex;
+use serde_json::Value;
+use url::Url;
 use walkdir::WalkDir;
 
 use super::{Result, extension};
-use crate::input::hub_settings;
+use crate::input::{hub_client, hub_settings};
 
 const DATA_EXTENSIONS: [&str; 6] = ["parquet", "jsonl", "ndjson", "json", "csv", "tsv"];
 /// The files that describe a dataset, and hold none of its rows.
@@ -21,6 +29,9 @@ const DESCRIPTIONS: [&str; 4] =
 const MAX_LISTED_FILES: usize = 12;
 const MAX_PATH_CHARS: usize = 120;
 const RETRIES: usize = 2;
+const INFO_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_INFO_BYTES: u64 = 64 << 20;
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The part of a file's name that numbers it among the shards of one split.
 static SHARD: LazyLock<Regex> =
@@ -42,9 +53,7 @@ impl Repository {
 
     /// Whether the hub lists the dataset's files to someone without a token.
     pub fn is_public(&self) -> bool {
-        let is_gated = |info: serde_json::Value| info["gated"].is_string() || info["gated"] == true;
-        let info = |repo: ApiRepo| repo.info_request().call().ok()?.body_mut().read_json().ok();
-        self.client(None).ok().and_then(info).is_some_and(|info| !is_gated(info))
+        self.info(None).is_ok_and(|info| !info["gated"].is_string() && info["gated"] != true)
     }
 
     /// The path of the file of rows that `wanted` stands for. That is a file, a folder, or empty for the whole
@@ -55,8 +64,8 @@ impl Repository {
             return Ok((wanted.into(), None));
         }
         let is_wanted = |file: &String| {
-            let is_within =
-                wanted.is_empty() || file.strip_prefix(wanted).is_some_and(|rest| rest.starts_with('/'));
+            let is_within = wanted.is_empty()
+                || file.strip_prefix(wanted).is_some_and(|rest| rest.starts_with(['/', '.', '-']));
             let is_hidden = file.split('/').any(|part| part.starts_with('.') || DESCRIPTIONS.contains(&part));
             file == wanted || (is_within && is_data(file) && !is_hidden)
         };
@@ -91,7 +100,7 @@ impl Repository {
         if let Some(path) = self.cache.repo(self.repo.clone()).get(file) {
             return Ok(path);
         }
-        self.call(|repo| repo.download(file)).map_err(|invalid| invalid.at(excerpt(file, MAX_PATH_CHARS)))
+        self.download(file).map_err(|invalid| invalid.at(excerpt(file, MAX_PATH_CHARS)))
     }
 
     /// The files of the repository, or when offline those of the cache.
@@ -105,45 +114,83 @@ impl Repository {
                 })
                 .collect());
         }
-        let files = self.call(ApiRepo::info)?.siblings.into_iter().map(|file| file.rfilename);
+        let info = self.info(hub_settings::token())?;
+        let files =
+            prompt::items(&info["siblings"]).filter_map(|file| file["rfilename"].as_str()).map(String::from);
         Ok(files.filter(|file| !file.split('/').any(|part| part.is_empty() || part == "..")).collect())
     }
 
-    fn client(&self, token: Option<String>) -> Result<ApiRepo> {
-        if let Some(variable) = hub_settings::offline_variable() {
-            let cause = format!("it is not in the hub’s cache, and {variable} forbids a download");
-            return Err(Invalid::new(cause, format!("Run once without {variable}")));
-        }
-        let builder = ApiBuilder::from_cache(self.cache.clone()).with_endpoint(hub_settings::endpoint()?);
-        Ok(builder.with_token(token).with_retries(RETRIES).build().map_err(failure)?.repo(self.repo.clone()))
+    /// What the hub says of the repository to the holder of `token`.
+    fn info(&self, token: Option<String>) -> Result<Value> {
+        let url = self.url(&format!("api/{}", self.repo.api_url()))?;
+        let reply = hub_client::request(Method::GET, &url, token, INFO_TIMEOUT);
+        reply
+            .and_then(|(reply, _)| reply.into_body().into_with_config().limit(MAX_INFO_BYTES).read_json())
+            .map_err(failure)
     }
 
-    /// Makes a `request` without the user's token, and again with it if the hub refuses. The crate also sends a token
-    /// to the storage that the hub redirects to, so a public dataset gets none.
-    fn call<T>(&self, request: impl Fn(&ApiRepo) -> Result<T, ApiError>) -> Result<T> {
-        match (request(&self.client(None)?), hub_settings::token()) {
-            (Err(error), token @ Some(_)) if refusal(&error).is_some() => request(&self.client(token)?),
-            (result, _) => result,
-        }
-        .map_err(failure)
+    /// The URL of a `path` on the hub, which is escaped as needed.
+    fn url(&self, path: &str) -> Result<Url> {
+        let mut url = Url::parse(&endpoint()?).expect("the endpoint was written from a URL");
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path.split('/'));
+        Ok(url)
     }
+
+    fn download(&self, file: &str) -> Result<PathBuf> {
+        let url = self.url(&format!("{}/resolve/{}/{file}", self.repo.url(), self.repo.url_revision()))?;
+        // The crate does not escape a file's name.
+        if !url.path().ends_with(file) {
+            return self.download_directly(&url, file).map_err(failure);
+        }
+        let builder = ApiBuilder::from_cache(self.cache.clone()).with_endpoint(endpoint()?);
+        let api = builder.with_token(None).with_retries(RETRIES).build();
+        match api.and_then(|api| api.repo(self.repo.clone()).download(file)) {
+            Err(ApiError::RequestError(error)) if refusal(&error).is_some() => {
+                self.download_directly(&url, file).map_err(failure)
+            }
+            result => result.map_err(not_downloaded),
+        }
+    }
+
+    /// Downloads a file with the user's token.
+    fn download_directly(&self, url: &Url, file: &str) -> Result<PathBuf, ureq::Error> {
+        let (reply, commit) = hub_client::request(Method::GET, url, hub_settings::token(), DOWNLOAD_TIMEOUT)?;
+        let commit = commit.ok_or_else(|| io::Error::other("the hub named no commit"))?;
+        let cache = self.cache.repo(self.repo.clone());
+        let path = cache.pointer_path(&commit).join(file);
+        hub_client::create(&path, reply.into_body().into_with_config().limit(MAX_DATA_BYTES).reader())?;
+        cache.create_ref(&commit)?;
+        Ok(path)
+    }
+}
+
+/// The URL of the hub, unless downloads are forbidden.
+fn endpoint() -> Result<String> {
+    if let Some(variable) = hub_settings::offline_variable() {
+        let cause = format!("it is not in the hub’s cache, and {variable} forbids a download");
+        return Err(Invalid::new(cause, format!("Run once without {variable}")));
+    }
+    hub_settings::endpoint()
 }
 
 /// The status with which the hub answers alike for a gated dataset and for one that does not exist.
-fn refusal(error: &ApiError) -> Option<u16> {
-    let ApiError::RequestError(error) = error else { return None };
-    if let ureq::Error::StatusCode(status @ (401 | 403 | 404)) = **error { Some(status) } else { None }
+fn refusal(error: &ureq::Error) -> Option<u16> {
+    if let ureq::Error::StatusCode(status @ (401 | 403 | 404)) = *error { Some(status) } else { None }
 }
 
-fn failure(error: ApiError) -> Invalid {
+fn failure(error: ureq::Error) -> Invalid {
     match refusal(&error) {
         Some(status) => Invalid::new(
             format!("the hub does not have it, or does not give it out (HTTP {status})"),
-            "Check the name. For a gated or private dataset, set HF_TOKEN or run `hf auth login`",
+            "Check the name and the path, with their letter case. For a gated or private dataset, set HF_TOKEN or run `hf auth login`",
         ),
-        None => Invalid::new(
-            format!("it cannot be downloaded: {error}"),
-            "Try again, or fetch it with `hf download --repo-type dataset`, whose cache loadline reads",
-        ),
+        None => not_downloaded(error),
     }
+}
+
+fn not_downloaded(error: impl Display) -> Invalid {
+    Invalid::new(
+        format!("it cannot be downloaded: {error}"),
+        "Try again, or fetch it with `hf download --repo-type dataset` and set HF_HUB_OFFLINE=1",
+    )
 }

@@ -55,7 +55,9 @@ pub fn each_row(mut portions: Portions, notes: &mut Notes, take: RowHandler<'_>)
 impl Reader {
     /// Reads the values that are complete in a portion. Returns the number of bytes that they take.
     fn read(&mut self, portion: &Portions, notes: &mut Notes, take: RowHandler<'_>) -> Result<usize> {
-        let (text, mut used) = (portion.text(), 0);
+        // The parser takes a number that is cut after one of these for a wrong number, and not for a cut one.
+        let cut_number: &[char] = if portion.is_last() { &[] } else { &['.', 'e', 'E', '+', '-'] };
+        let (text, mut used) = (portion.text().trim_end_matches(cut_number), 0);
         let mut lines = portion.lines(text);
         let mut read_row = |json: &str, item: Option<u32>, notes: &mut Notes| {
             let line = lines.of(json);

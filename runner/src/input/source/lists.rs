@@ -14,19 +14,43 @@ pub const TEXT_FIELDS: [&str; 8] =
     ["input", "inputs", "texts", "sentences", "sentence", "documents", "document", "passage"];
 /// The fields that usually hold one prompt, but may hold a list of texts to embed.
 const PROMPT_FIELDS: [&str; 3] = ["text", "prompt", "prompts"];
-const QUERY_FIELDS: [&str; 5] = ["query", "question", "anchor", "prompt", "text"];
+const QUERY_FIELDS: [&str; 6] = ["query", "queries", "question", "anchor", "prompt", "text"];
 /// The fields that may hold a query's documents. A row may have some under each group of names, as MTEB's do.
 const DOCUMENT_FIELDS: [&[&str]; 3] = [
-    &["documents", "texts", "passages", "docs", "candidates", "contexts", "document", "passage"],
+    &[
+        "documents",
+        "texts",
+        "passages",
+        "docs",
+        "candidates",
+        "contexts",
+        "document",
+        "passage",
+        "context",
+        "text",
+    ],
     &["positive", "positives", "pos"],
     &["negative", "negatives", "neg"],
 ];
 
 /// Whether these field names are those of a query and its documents. `query_field` is what `--prompt-field` names.
 pub fn has_documents(names: &[&str], query_field: Option<&str>) -> bool {
-    let has = |wanted: &[&str]| names.iter().any(|name| matches_any(name, wanted));
-    has(query_field.as_ref().map_or(&QUERY_FIELDS, std::slice::from_ref))
-        && DOCUMENT_FIELDS.into_iter().any(has)
+    let is_query =
+        |name: &&str| matches_any(name, query_field.as_ref().map_or(&QUERY_FIELDS, std::slice::from_ref));
+    let is_document = |name: &&str| {
+        is_numbered_document(name) || DOCUMENT_FIELDS.iter().any(|wanted| matches_any(name, wanted))
+    };
+    // `text` may be either, but not both.
+    names
+        .iter()
+        .any(|query| is_query(query) && names.iter().any(|other| other != query && is_document(other)))
+}
+
+/// Whether a field is one of several with a document each, such as `doc1` or `negative_2`.
+fn is_numbered_document(name: &str) -> bool {
+    let stem = name.trim_end().trim_end_matches(|c: char| c.is_ascii_digit());
+    stem.len() < name.trim_end().len()
+        && matches_any(stem, &["doc", "document", "passage", "positive", "negative", "candidate"])
 }
 
 /// Takes out a row's query and then its documents. The result is empty if either is blank.
@@ -34,7 +58,10 @@ pub fn take_documents(row: &mut Row, query_field: Option<&str>, notes: &mut Note
     let query = row.take(query_field.as_ref().map_or(&QUERY_FIELDS, std::slice::from_ref))?;
     let query = query.map(|(name, query)| text(&query).map_err(|invalid| invalid.at(name))).transpose()?;
     let mut documents = Vec::new();
-    for names in DOCUMENT_FIELDS {
+    let numbered: Vec<String> =
+        row.names().filter(|name| is_numbered_document(name)).map(Into::into).collect();
+    let numbered: Vec<&str> = numbered.iter().map(String::as_str).collect();
+    for names in DOCUMENT_FIELDS.into_iter().chain(numbered.chunks(1)) {
         if let Some((name, value)) = row.take(names)? {
             documents.extend(texts(name, value, row, notes)?);
         }

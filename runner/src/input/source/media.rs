@@ -19,6 +19,7 @@ use super::parquet::BINARY_FIELD;
 use super::row::as_written;
 use super::spool::{Extent, Spool};
 use super::{Result, audio};
+use crate::input::digest::Digest;
 use crate::os::text_file;
 
 /// A file is in memory while it is sent, and for a moment three times over.
@@ -43,7 +44,7 @@ impl Folder {
     /// loadline send this machine's other files.
     fn find(&self, name: &str) -> Result<PathBuf> {
         let (Self::Local(folder) | Self::Hub(_, folder)) = self;
-        let name = PathBuf::from(name.trim().replace('\\', "/"));
+        let name = PathBuf::from(name.trim().trim_matches('"').replace('\\', "/"));
         let real_folder = || fs::canonicalize(folder).ok().filter(|_| matches!(self, Self::Local(_)));
         let relative = name
             .strip_prefix(folder)
@@ -110,7 +111,8 @@ struct MediaFile {
 
 /// A file that has been checked.
 pub struct Added {
-    /// The part of a message that stands for the file. It has the file's size, so that a dataset's digest has too.
+    /// The part of a message that stands for the file. It has the file's size and a digest of its start, so that the
+    /// dataset's digest covers those.
     pub placeholder: Value,
     /// The length of a file of audio.
     pub length: Duration,
@@ -181,9 +183,8 @@ impl MediaFiles {
         text_file::refuse_lfs_pointer(&String::from_utf8_lossy(&start))?;
         let (extension, media_type, length) =
             match (medium, infer::get(&start).map(|kind| (kind.matcher_type(), kind))) {
-                (Medium::Audio, _) => {
-                    audio::inspect(contents).map(|audio| (audio.extension, audio.media_type, audio.length))?
-                }
+                (Medium::Audio, _) => audio::inspect(contents, &start)
+                    .map(|audio| (audio.extension, audio.media_type, audio.length))?,
                 (Medium::Image, Some((MatcherType::Image, kind)))
                 | (Medium::Video, Some((MatcherType::Video, kind))) => {
                     (kind.extension(), kind.mime_type(), Duration::ZERO)
@@ -195,9 +196,11 @@ impl MediaFiles {
                     ));
                 }
             };
+        let mut digest = Digest::default();
+        digest.add_text(&BASE64.encode(start));
         self.files.push(MediaFile { place, medium, extension, media_type });
         Ok(Added {
-            placeholder: json!({"type": PLACEHOLDER, "index": self.files.len() - 1, "bytes": bytes}),
+            placeholder: json!({"type": PLACEHOLDER, "index": self.files.len() - 1, "bytes": bytes, "start": digest.into_number()}),
             length,
         })
     }
@@ -220,7 +223,10 @@ impl MediaFiles {
             if as_upload {
                 request_prompt.upload = Some(upload)
             } else {
-                *part = file.medium.part_with(&upload)
+                let placeholder = std::mem::replace(part, file.medium.part_with(&upload));
+                if let Some(detail) = placeholder["image_url"].get("detail") {
+                    part["image_url"]["detail"] = detail.clone();
+                }
             }
         }
         Ok(())

@@ -65,14 +65,24 @@ impl RowMedia {
         for part in turns.iter_mut().flat_map(|turn| &mut turn.messages).flat_map(prompt::parts_mut) {
             let Some((medium, named)) = medium_of(part) else { continue };
             let reference = match named.map(Reference::of).transpose()? {
-                Some(Reference::Url(_)) if part["type"] != medium.name() => continue,
+                Some(Reference::Url(_)) if part["type"] == format!("{}_url", medium.name()) => continue,
                 Some(reference) => reference,
-                None => match self.0.iter().position(|(of_row, _)| *of_row == medium) {
-                    Some(next) => self.0.remove(next).1,
-                    None => continue,
-                },
+                None => {
+                    let next = self.0.iter().position(|(of_row, _)| *of_row == medium).ok_or_else(|| {
+                        let name = medium.name();
+                        Invalid::new(
+                            format!("a message has a place for one more {name} than the row names"),
+                            format!("Add its file to the field {name}s"),
+                        )
+                    })?;
+                    self.0.remove(next).1
+                }
             };
+            let detail = part["image_url"].get("detail").cloned();
             *part = part_of(medium, reference)?;
+            if let Some(detail) = detail {
+                part["image_url"]["detail"] = detail;
+            }
         }
         let first_prompt = turns
             .first_mut()
@@ -86,9 +96,18 @@ impl RowMedia {
     }
 }
 
-/// The medium of a part such as `image_url` or `image`, and the value that names its file if it has one.
+/// The medium of a part such as `image_url` or `image`, and the value that names its file if it has one. A part that holds
+/// its own bytes, or an id of the server's, is left as it is.
 fn medium_of(part: &Value) -> Option<(Medium, Option<&Value>)> {
-    let kind = part["type"].as_str().filter(|_| part["source"].is_null())?;
-    let medium = Medium::ALL.into_iter().find(|medium| medium.name() == kind.trim_end_matches("_url"))?;
-    Some((medium, [kind, "path", "url"].into_iter().map(|name| &part[name]).find(|value| !value.is_null())))
+    // Base64 has no dot, and the name of a file has.
+    if let data @ Value::String(text) = &part["input_audio"]["data"] {
+        return text.contains('.').then_some((Medium::Audio, Some(data)));
+    }
+    let is_of = |medium: &Medium| match part["type"].as_str() {
+        Some(kind) => kind.trim_end_matches("_url").eq_ignore_ascii_case(medium.name()),
+        None => part.get(medium.name()).is_some(),
+    };
+    let medium = Medium::ALL.into_iter().find(is_of).filter(|_| part["source"].is_null())?;
+    let names = [medium.name(), &format!("{}_url", medium.name()), "path", "url"];
+    Some((medium, names.into_iter().map(|name| &part[name]).find(|value| !value.is_null())))
 }

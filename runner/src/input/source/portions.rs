@@ -75,8 +75,8 @@ impl Portions {
         let read = (&mut self.reader).take(wanted as u64).read_to_end(&mut bytes);
         self.is_last = read.map_err(|error| Invalid::new(error.to_string(), "Check the file"))? < wanted;
         if !self.is_last {
-            // The last ASCII byte is held back too, so that the next bytes never look like a byte-order mark.
-            let is_safe_start = |byte: &u8| byte.is_ascii() && *byte != b'\n';
+            // The next bytes must not begin inside a character or a line ending, or with what may be a byte-order mark.
+            let is_safe_start = |byte: &u8| !matches!(byte, b'\n' | 0x80..=0xBF | 0xEF);
             self.held_back = bytes.split_off(bytes.iter().rposition(is_safe_start).unwrap_or(0));
         }
         let first_line = self.lines(&self.text).at(self.text.len());

@@ -77,7 +77,17 @@ pub fn each_recording(path: &Path, field: Option<&str>, take: RowHandler<'_>) ->
         WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown);
     let (mut notes, mut files) = (Notes::default(), 0);
     for (nth, entry) in entries.enumerate() {
-        let entry = entry.map_err(|error| Invalid::new(error.to_string(), "Check the path"))?;
+        let entry = match entry {
+            Err(error)
+                if error
+                    .path()
+                    .is_some_and(|link| link.is_symlink() && !link.exists() && !is_audio(link)) =>
+            {
+                continue;
+            }
+            entry => entry.map_err(|error| Invalid::new(error.to_string(), "Check the path"))?,
+        };
+        refuse_table(entry.path())?;
         if nth == MAX_FOLDER_ENTRIES {
             return Err(Invalid::new(
                 "the folder has over 1,000,000 files",
@@ -99,10 +109,26 @@ pub fn each_recording(path: &Path, field: Option<&str>, take: RowHandler<'_>) ->
     Ok(notes)
 }
 
+/// Refuses a file in a folder of recordings that seems to hold their text, which would otherwise go unused.
+fn refuse_table(file: &Path) -> Result<()> {
+    let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_table = matches!(&*extension(&name), "csv" | "tsv" | "jsonl" | "xlsx" | "parquet" | "txt");
+    if is_table
+        && (name.starts_with(TABLE_NAME) || name.starts_with("transcripts.") || name.ends_with(".trans.txt"))
+    {
+        let remedy = "Give --data that file, if it is a table with the fields file_name and text. Otherwise move it out of the folder";
+        return Err(Invalid::new(
+            "it seems to hold the spoken text, and is not the folder’s own metadata.csv",
+            remedy,
+        )
+        .at(file.display()));
+    }
+    Ok(())
+}
+
 /// The contents of the text file that has the name of a file of `audio`, if there is one.
 fn text_beside(audio: &Path) -> Result<Option<String>> {
-    let path = ["txt", "TXT"]
-        .map(|extension| audio.with_extension(extension))
+    let path = [audio.with_extension("txt"), audio.with_extension("TXT"), audio.with_added_extension("txt")]
         .into_iter()
         .find(|path| path.is_file());
     let read = |path: PathBuf| {
@@ -139,7 +165,10 @@ pub fn shape(
         notes.add(RowChange::NoAudio, row.position);
         return Ok(ParsedRow::default());
     };
-    if row.take(&["offset"])?.is_some_and(|(_, offset)| as_written(&offset).parse() != Ok(0.0)) {
+    if row
+        .take(&["offset"])?
+        .is_some_and(|(_, offset)| as_written(&offset).replace(',', ".").parse() != Ok(0.0))
+    {
         return Err(Invalid::new(
             "the row has an offset, and loadline sends only whole files",
             "Cut the audio into a file for each row",

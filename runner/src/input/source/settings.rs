@@ -145,12 +145,26 @@ fn tool_list(tools: Value) -> Value {
     }
 }
 
-/// The list in `value`, if that is a table's cell with a list of texts. Any other value is returned as it is.
+/// A list with more opening brackets than this must be written as JSON.
+const MAX_BRACKETS_IN_CELL: usize = 127;
+
+/// The list in `value`, if that is a table's cell with a list, as JSON or Python writes it. Any other value is returned
+/// as it is.
 pub fn list_in_cell(name: &str, value: Value) -> Result<Value> {
-    let items =
-        value.as_str().and_then(|text| text.trim().strip_prefix('[')?.strip_suffix(']')).map(str::trim);
-    let is_list = items.is_some_and(|items| {
-        items.is_empty() || (items.starts_with(['"', '\'', '{']) && items.ends_with(['"', '\'', '}']))
-    });
-    if is_list { parse_embedded_json(name, value) } else { Ok(value) }
+    let text = value.as_str().unwrap_or_default().trim();
+    let within = |open: char, close: char| Some(text.strip_prefix(open)?.strip_suffix(close)?.trim());
+    let are_numbers =
+        |items: &str| items.contains(',') && items.chars().all(|c| matches!(c, '0'..='9' | ',' | ' '));
+    let of_list = within('[', ']')
+        .filter(|items| items.is_empty() || items.starts_with(['"', '\'', '“', '{']) || are_numbers(items));
+    let of_tuple = within('(', ')').filter(|items| items.starts_with('\'') && items.contains("',"));
+    let Some(items) = of_list.or(of_tuple) else { return Ok(value) };
+    let error = || {
+        let cause = format!("{name} looks like a list, but is not quoted texts with commas between them");
+        Invalid::new(cause, r#"Write it as ["a", "b"], or save the file as JSON Lines or Parquet"#)
+    };
+    // The parser has no limit on nesting of its own.
+    let list =
+        Some(format!("[{items}]")).filter(|list| list.matches(['[', '{']).count() <= MAX_BRACKETS_IN_CELL);
+    serde_json::from_str(text).ok().or_else(|| json5::from_str(&list?).ok()).ok_or_else(error)
 }

@@ -3,7 +3,7 @@
 use loadline_shared::analysis::warning::files::{FieldScope, RowChange};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::load::workload::Quantity;
-use loadline_shared::plan::endpoint::{Api, ApiInput};
+use loadline_shared::plan::endpoint::{Api, ApiOutput};
 use loadline_wire::prompt::{self, Prompt, is_system};
 use serde_json::{Map, Value};
 
@@ -25,6 +25,8 @@ const PROMPT_FIELDS: [&str; 9] = [
     "turns",
     "text_input",
 ];
+/// The fields that come first for speech, where an instruction or a prompt beside them describes the voice.
+const SPEECH_FIELDS: [&str; 2] = ["text", "input"];
 /// The fields of `PROMPT_FIELDS` that hold a list, which a table's cell stores as JSON text.
 const LIST_FIELDS: [&str; 4] = ["messages", "conversations", "conversation", "turns"];
 /// The fields that hold the prompt only if the row also has an answer to grade by, or one of `CONTEXT_FIELDS`.
@@ -115,8 +117,13 @@ impl RowParser<'_> {
         let likely = names.iter().find(|name| {
             matches_any(name, &["question", "input", "query", "content", "problem", "article", "body"])
         });
+        let expected = match self.api {
+            api if api.has_query() => r#""query" and "documents", or "text""#,
+            api if !api.generates() => r#""text" or "input""#,
+            _ => r#""prompt", "text", "messages", "conversations" or "instruction""#,
+        };
         let remedy = format!(
-            r#"Expected "prompt", "text", "messages", "conversations" or "instruction"; the line has {has}. Try setting --prompt-field to {}"#,
+            r#"Expected {expected}; the line has {has}. Try setting --prompt-field to {}"#,
             likely.unwrap_or(&"NAME")
         );
         let remedy = match self.answer_field {
@@ -215,10 +222,15 @@ impl RowParser<'_> {
         if self.api.has_query() && lists::has_documents(&row.names().collect::<Vec<_>>(), self.prompt_field) {
             return lists::take_documents(row, self.prompt_field, notes).map(Some);
         }
-        if self.api.input() == ApiInput::Texts {
-            lists::take_texts(row, self.prompt_field, notes)
-        } else {
-            Ok(None)
+        if !self.api.has_items() {
+            return Ok(None);
+        }
+        match lists::take_texts(row, self.prompt_field, notes)? {
+            Some(_) if self.api.has_query() => Err(Invalid::new(
+                "the row has a list of texts, and no query",
+                r#"Add a field "query", or name the query’s field with --prompt-field"#,
+            )),
+            texts => Ok(texts),
         }
     }
 
@@ -237,8 +249,10 @@ impl RowParser<'_> {
         let wanted: Vec<&str> = match self.prompt_field {
             Some(name) => vec![name],
             None if is_request => vec!["messages", "prompt", "input"],
-            None => PROMPT_FIELDS
-                .into_iter()
+            None => (if self.api.output() == ApiOutput::Audio { &SPEECH_FIELDS[..] } else { &[] })
+                .iter()
+                .copied()
+                .chain(PROMPT_FIELDS)
                 .filter(|name| !is_not_a_list(name))
                 .chain(questions)
                 .chain(self.fields_of_api().iter().copied())

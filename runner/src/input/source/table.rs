@@ -148,10 +148,7 @@ impl Table {
             let end = records.position().byte() as usize;
             let has_open_quote =
                 || memchr::memchr_iter(b'"', &text.as_bytes()[last_start..start]).count() % 2 == 1;
-            if matches!(self.separator, '\t' | NO_SEPARATOR)
-                || start - last_start > MAX_HEADER_BYTES
-                || !has_open_quote()
-            {
+            if start - last_start > MAX_HEADER_BYTES || !has_open_quote() {
                 last_start = start;
             }
             start = end;

@@ -4,6 +4,9 @@ mod agents;
 mod datasets;
 mod fields;
 mod formats;
+mod lists;
+mod media;
+mod portions;
 mod traces;
 
 use loadline_shared::log::workload_info::WorkloadInfo;

@@ -1,8 +1,8 @@
 //! Keeps a provider's API key from being sent to the other servers of a batch.
 
 use loadline_shared::base::text::{Invalid, excerpt};
-use loadline_shared::load::billing::provider_at;
-use loadline_shared::plan::endpoint::Address;
+use loadline_shared::load::billing::provider_and_other;
+use loadline_shared::plan::endpoint::{Address, Endpoint};
 use loadline_shared::plan::{EngineTarget, Plan};
 
 use crate::session::grants::ByEngine;
@@ -14,19 +14,18 @@ const MAX_NAME_CHARS: usize = 60;
 pub fn check_sharing(plan: &Plan, keys: &ByEngine<String>) -> Result<(), Invalid> {
     let Some(shared) = &keys.all else { return Ok(()) };
     let sharing = plan.engines().iter().filter(|engine| keys.of(&engine.name) == Some(shared));
-    let servers: Vec<(&str, Option<&str>)> = sharing
+    let (names, endpoints): (Vec<&str>, Vec<&Endpoint>) = sharing
         .filter_map(|engine| match &engine.target {
-            EngineTarget::Server(Address::Server(endpoint)) => Some((&*engine.name, provider_at(endpoint))),
+            EngineTarget::Server(Address::Server(endpoint)) => Some((&*engine.name, endpoint)),
             _ => None,
         })
-        .collect();
-    let Some(provider) = servers.iter().find_map(|&(_, provider)| provider) else { return Ok(()) };
-    match servers.iter().find(|&&(_, other)| other != Some(provider)) {
+        .unzip();
+    match provider_and_other(&endpoints) {
         None => Ok(()),
-        Some((other, _)) => Err(Invalid::new(
+        Some((provider, other)) => Err(Invalid::new(
             format!(
                 "one API key would go both to {provider} and to the engine {}",
-                excerpt(other, MAX_NAME_CHARS)
+                excerpt(names[other], MAX_NAME_CHARS)
             ),
             "Give each engine that needs a key its own, with --api-key-env NAME=VARIABLE",
         )),

@@ -20,6 +20,7 @@ pub fn of(plan: &Plan, api_key: Option<&str>) -> Vec<(String, String)> {
     }
     // These settings may differ between machines, and do not change any request.
     (plan.threads, plan.join_timeout, plan.cost, plan.target.ca_cert) = (None, None, Cost::default(), None);
+    plan.prometheus = None;
     plan.labels.clear();
     plan.target.tokenizer = plan.target.tokenizer.as_deref().map(|path| file_name(path).into());
     let text = plan.to_toml().unwrap_or_default();

@@ -1,5 +1,6 @@
 //! What rank 0 has learnt about the server, so that the other tasks need no trial request.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use loadline_shared::load::limiter::{Allowance, Limiter};
@@ -9,7 +10,7 @@ use loadline_shared::plan::endpoint::Endpoint;
 use serde::{Deserialize, Serialize};
 
 use crate::drive::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::prompt::{PromptSources, RunSalt};
 use crate::net::Server;
 use crate::os::clock::RunClock;
@@ -26,6 +27,8 @@ pub struct ProbeResults {
     counts_tokens: bool,
     is_private_engine: bool,
     salt: RunSalt,
+    /// The digest of each class's dataset. Unlike that of a file, it covers folders, media and datasets on the hub.
+    data_digests: BTreeMap<String, String>,
 }
 
 impl ProbeResults {
@@ -42,6 +45,7 @@ impl ProbeResults {
             counts_tokens: reply_tokenizer.is_some(),
             is_private_engine: sources.workload_info.is_private_engine,
             salt: *salt,
+            data_digests: sources.workload_info.data_digests.clone(),
         }
     }
 
@@ -55,6 +59,12 @@ impl ProbeResults {
         shard: Shard,
         clock: RunClock,
     ) -> Result<Context> {
+        if sources.workload_info.data_digests != self.data_digests {
+            return Err(Error::bad_input(
+                "its copy of the dataset differs from that of rank 0",
+                "Give every task the same files",
+            ));
+        }
         let servers =
             Server::replicas(&plan, endpoint, api_key).await.map_err(|setup_error| setup_error.error)?;
         // Without this test, a machine that cannot reach the server would fail its requests, and the server would be

@@ -8,6 +8,7 @@ use crate::base::stats::average;
 use crate::base::units::to_ms;
 use crate::model::Wait;
 use crate::plan::metric::Metric;
+use crate::summary::Sample;
 
 /// Decoding has not slowed while the usual TPOT is within this many times the unloaded one.
 const UNSLOWED_FACTOR: f64 = 1.1;
@@ -22,6 +23,16 @@ const MAX_PREFILLS_IN_A_PAUSE: f64 = 6.0;
 
 /// Explains the decoding of the `slow` replies. `limit` is the objective's that they miss, if there is one.
 pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, Duration)>) -> Evidence {
+    if !strain.summary.setup.api.generates() {
+        let of_replies = |time: fn(Sample) -> Option<Duration>| {
+            mean(slow, |reply| time(reply.row.sample()).map_or(0.0, to_ms))
+        };
+        return Evidence::SlowAudio {
+            rest_ms: of_replies(|sample| sample.served()?.checked_sub(sample.streamed_first()?)),
+            audio_ms: of_replies(|sample| sample.audio),
+            over_limit: strain.count_unless_all(slow),
+        };
+    }
     let unloaded_tpot = strain.unloaded_tpot_ms.unwrap_or(0.0);
     let slow_decode = |cause| Evidence::SlowDecode {
         slowdown: strain.slowdown(slow, mean_tpot_ms(slow), unloaded_tpot),

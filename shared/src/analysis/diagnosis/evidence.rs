@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::overload::Outage;
 use crate::analysis::{CacheLoss, CacheLossCause};
+use crate::plan::metric::Metric;
 use crate::plan::stage::{DECODE, EXECUTION, QUEUE};
 
 /// A run without strain still has failures as its bottleneck if at least this share of its requests failed.
@@ -37,6 +38,8 @@ keywords! {
         Generator = "generator",
         /// Another stage that the server times, such as `auth`.
         Stage = "stage",
+        /// One of several replicas is slower than the others.
+        Replica = "replica",
         /// The server stopped serving for a while.
         Outage = "outage",
         /// Requests fail or time out.
@@ -88,10 +91,16 @@ pub enum Evidence {
     Pauses { pauses: Pauses, over_limit: Option<u64> },
     /// Requests were sent `delay_ms` after they fell due. `over_limit` is as in [`Slowdown`].
     SentLate { delay_ms: f64, over_limit: Option<u64>, cause: DelayCause },
-    /// The first output is late: TTFT, or without a stream E2EL. With `at_any_load`, it is late even unloaded.
-    SlowFirstOutput { slowdown: Slowdown, is_streamed: bool, at_any_load: bool, cause: FirstOutputCause },
+    /// The first output is late. The `metric` is TTFT, TTFA, or E2EL if a reply is taken as a whole. With `at_any_load`, it
+    /// is late even unloaded.
+    SlowFirstOutput { slowdown: Slowdown, metric: Metric, at_any_load: bool, cause: FirstOutputCause },
     /// The tokens after the first are late. The slowdown is of TPOT.
     SlowDecode { slowdown: Slowdown, cause: DecodeCause },
+    /// Transcripts or speech arrive too slowly: `rest_ms` after the first output, for `audio_ms` of audio. `over_limit` is
+    /// as in [`Slowdown`].
+    SlowAudio { rest_ms: f64, audio_ms: f64, over_limit: Option<u64> },
+    /// The median E2EL of the replica `name` is `factor` times that of the others.
+    SlowReplica { name: String, factor: f64 },
     /// The server's metrics show a full KV cache, or preemptions, behind this other evidence.
     KvPressure(Box<Evidence>),
     /// Cache misses made the server process `prefill_factor` times the prompt tokens that it had to.
@@ -213,7 +222,8 @@ impl Evidence {
                 ..
             } => Bottleneck::Prefill,
             Self::SlowDecode { cause: DecodeCause::ModelledMemory(_), .. } => Bottleneck::KvPressure,
-            Self::SlowDecode { .. } => Bottleneck::Decode,
+            Self::SlowDecode { .. } | Self::SlowAudio { .. } => Bottleneck::Decode,
+            Self::SlowReplica { .. } => Bottleneck::Replica,
             Self::KvPressure(_) => Bottleneck::KvPressure,
             Self::CacheMisses { loss, .. } => match loss.cause {
                 CacheLossCause::Eviction => Bottleneck::CacheEviction,

@@ -40,7 +40,7 @@ pub fn explain(strain: &Strain<'_>, slow: &[&Reply<'_>], limit: Option<(Metric, 
         && limit.is_some_and(|(_, limit)| unloaded_ms + after_first_ms > to_ms(limit));
     let slow_first_output = |cause| Evidence::SlowFirstOutput {
         slowdown: strain.slowdown(slow, first_ms, unloaded_ms),
-        is_streamed: strain.is_streamed(),
+        metric: strain.first_output,
         at_any_load,
         cause,
     };

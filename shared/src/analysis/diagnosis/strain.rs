@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::evidence::{Bottleneck, CommonHeader, Evidence, FAILING_SHARE, Slowdown};
-use super::unloaded::Unloaded;
+use super::unloaded::{Unloaded, first_output_ms};
 use crate::analysis::overload::{Outage, Policy};
-use crate::analysis::{Analysis, Figures, StepReport};
+use crate::analysis::{Analysis, Figures, StepReport, Steps};
 use crate::base::stats::average;
 use crate::base::units::to_ms;
 use crate::log::model::{Fit, ModelState};
@@ -62,6 +62,7 @@ pub fn mean<'a>(replies: &[&Reply<'a>], figure: impl Fn(&Reply<'a>) -> f64) -> f
 /// What the load of one step does to one class.
 pub struct Strain<'a> {
     pub summary: &'a Summary,
+    pub steps: &'a Steps,
     pub outages: &'a [Outage],
     /// The sweep's model, if the measured steps agree with it.
     fit: Option<&'a Fit>,
@@ -78,22 +79,41 @@ pub struct Strain<'a> {
     /// Whether some request had the server to itself. If not, the unloaded figures may be under load too.
     pub is_anchored: bool,
     pub replies: Vec<Reply<'a>>,
+    /// The metric that counts as the first output of a reply.
+    pub first_output: Metric,
     pub unloaded_tpot_ms: Option<f64>,
 }
 
 impl<'a> Strain<'a> {
-    pub fn new(summary: &'a Summary, analysis: Analysis<'a>, index: usize, class: &'a str) -> Self {
+    /// `missed` is the metric whose limit the class misses, if there is one.
+    pub fn new(
+        summary: &'a Summary,
+        analysis: Analysis<'a>,
+        index: usize,
+        class: &'a str,
+        missed: Option<Metric>,
+    ) -> Self {
         let (step, measured) = (&analysis.steps[index], &summary.steps[index].classes[class]);
         let (figures, judge) = (&step.classes[class], Judge::new(step.kind));
+        // Audio has no time per token, so its replies are taken as a whole unless their start is what is late.
+        let is_divided = |&metric: &Metric| {
+            figures.latency[metric].is_some() && (summary.setup.api.generates() || missed == Some(metric))
+        };
+        let first_output = [Metric::Ttft, Metric::Ttfa].into_iter().find(is_divided).unwrap_or(Metric::E2el);
         let successes = measured.requests.rows().filter(|row| row.outcome() == SampleOutcome::Ok);
         let reply = |row: Row<'a>| {
             let sample = row.sample();
             let delay_ms = to_ms(judge.added_delay(&sample));
-            Some(Reply { row, delay_ms, first_output_ms: to_ms(sample.first_output()?), unloaded_ms: 0.0 })
+            Some(Reply {
+                row,
+                delay_ms,
+                first_output_ms: first_output_ms(&sample, first_output)?,
+                unloaded_ms: 0.0,
+            })
         };
         let mut replies: Vec<Reply<'_>> = successes.filter_map(reply).collect();
 
-        let unloaded = Unloaded::new(summary, analysis.steps, index, class);
+        let unloaded = Unloaded::new(summary, analysis.steps, index, class, first_output);
         let slices = figures.by_input_tokens.iter().map(|slice| slice.low..=slice.high);
         for lengths in slices.chain(figures.by_input_tokens.is_empty().then_some(0..=u32::MAX)) {
             let is_in_slice =
@@ -111,6 +131,7 @@ impl<'a> Strain<'a> {
             || replies.iter().filter_map(|reply| reply.row.sample().latency.tpot.map(to_ms)).collect();
         Self {
             summary,
+            steps: analysis.steps,
             outages: analysis.outages,
             fit: match (&summary.model, analysis.model.and_then(|model| model.findings)) {
                 (Some(ModelState::Fitted(fit)), Some(_)) => Some(fit),
@@ -125,6 +146,7 @@ impl<'a> Strain<'a> {
             is_anchored: unloaded.is_anchored(),
             unloaded_tpot_ms: unloaded.tpot(loaded_tpots),
             replies,
+            first_output,
         }
     }
 
@@ -136,7 +158,7 @@ impl<'a> Strain<'a> {
     }
 
     pub fn is_streamed(&self) -> bool {
-        self.figures.latency.ttft.is_some()
+        self.first_output != Metric::E2el
     }
 
     pub fn is_queue_growing(&self) -> bool {

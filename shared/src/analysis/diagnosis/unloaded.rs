@@ -6,6 +6,7 @@ use crate::analysis::StepReport;
 use crate::base::stats::select;
 use crate::base::units::to_ms;
 use crate::log::step::StepKind;
+use crate::plan::metric::Metric;
 use crate::summary::{Columns, FirstRequest, Sample, SampleOutcome, Summary};
 
 /// With fewer comparable replies than this in a lighter step, rougher estimates are used too.
@@ -14,6 +15,12 @@ const MIN_COMPARABLE_REPLIES: usize = 3;
 pub const FASTEST_QUANTILE: f64 = 0.1;
 /// Prefill time grows no faster than this power of the prompt's length.
 const MAX_PREFILL_EXPONENT: f64 = 1.5;
+
+/// The time of a reply's first output, if `metric` counts as that. A reply that was not streamed has only its end.
+pub fn first_output_ms(sample: &Sample, metric: Metric) -> Option<f64> {
+    let streamed = sample.streamed_first().filter(|_| metric != Metric::E2el);
+    streamed.or(sample.served()).map(to_ms)
+}
 
 /// The least loaded requests of one class.
 pub struct Unloaded<'a> {
@@ -25,11 +32,19 @@ pub struct Unloaded<'a> {
     is_sync: bool,
     /// The first request of the class that the server answered.
     first: Option<FirstRequest>,
+    /// The metric that counts as the first output.
+    metric: Metric,
 }
 
 impl<'a> Unloaded<'a> {
     /// Finds the requests to compare with those of the step at `index`.
-    pub fn new(summary: &'a Summary, steps: &[StepReport], index: usize, class: &str) -> Self {
+    pub fn new(
+        summary: &'a Summary,
+        steps: &[StepReport],
+        index: usize,
+        class: &str,
+        metric: Metric,
+    ) -> Self {
         let load = |step: &StepReport| if step.kind == StepKind::Sync { 0.0 } else { step.level() };
         let is_lighter = |&(other, step): &(usize, &StepReport)| {
             // A light segment of a pattern may still carry the backlog of a burst that came before it.
@@ -46,6 +61,7 @@ impl<'a> Unloaded<'a> {
             is_sync: lightest
                 .is_some_and(|(_, step)| step.kind == StepKind::Sync || step.concurrency == Some(1)),
             first: class_index.and_then(|index| summary.history.first_requests.get(&index)).copied(),
+            metric,
         }
     }
 
@@ -69,14 +85,16 @@ impl<'a> Unloaded<'a> {
             time * (f64::from(*lengths.end()) / f64::from(tokens.max(1))).max(1.0).powf(MAX_PREFILL_EXPONENT)
         };
         let times = || {
-            self.successes()
-                .filter_map(|sample| Some((sample.input_tokens.unwrap_or(0), to_ms(sample.first_output()?))))
+            self.successes().filter_map(|sample| {
+                Some((sample.input_tokens.unwrap_or(0), first_output_ms(&sample, self.metric)?))
+            })
         };
         let comparable =
             times().filter(|(tokens, _)| lengths.contains(tokens)).map(|(_, time)| time).collect();
-        let first = self
-            .first
-            .and_then(|first| Some(scaled_up(first.input_tokens, to_ms(first.ttft.or(first.e2el)?))));
+        let first = self.first.and_then(|first| {
+            let streamed = first.ttft.or(first.ttfa).filter(|_| self.metric != Metric::E2el);
+            Some(scaled_up(first.input_tokens, to_ms(streamed.or(first.e2el)?)))
+        });
         let from_other_lengths =
             || select(&mut times().map(|(tokens, time)| scaled_up(tokens, time)).collect::<Vec<_>>(), 0.5);
         self.lowest_estimate(comparable, first, || {

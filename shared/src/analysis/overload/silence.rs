@@ -77,7 +77,7 @@ pub fn silences(summary: &Summary, steps: &[StepSummary]) -> Vec<Downtime> {
     let attempts = || classes.iter().flat_map(|class| samples(&class.attempts));
     let outputs = attempts().flat_map(|sample| {
         [
-            sample.latency.ttft.map(|_| sample.due + sample.wait()),
+            sample.streamed_first().map(|_| sample.due + sample.wait()),
             (sample.outcome == SampleOutcome::Ok).then(|| sample.ended()),
         ]
     });

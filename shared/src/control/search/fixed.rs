@@ -77,7 +77,7 @@ impl CapacityFinder for Fixed {
             self.readings.extend(has_success.then(|| TokenReading::of(tick)));
             self.replies.add(tick.ended);
             self.ended += tick.ended.len() as u64;
-            self.is_streamed |= tick.successes().any(|record| record.chunks > 1);
+            self.is_streamed |= tick.successes().any(|record| record.token_chunks() > 1);
         }
         if self.is_done() { Decision::EndStep(Cause::Done) } else { Decision::GoOn }
     }

@@ -27,10 +27,11 @@ pub fn of_plan(
 ) -> Result<(), Fallback> {
     let has_many_prefixes =
         plan.classes.iter().any(|class| class.prefix_length() > 0 && class.prefix_count() > MAX_PREFIXES);
-    let streams = plan.target.stream && plan.api().generates() && mix.output_tokens() >= MIN_OUTPUT_TOKENS;
+    let streams = plan.target.stream && mix.output_tokens() >= MIN_OUTPUT_TOKENS;
     let has_other_objective =
         plan.objectives().values().any(|slo| !slo.objectives().iter().copied().all(supports));
     let obstacles = [
+        (!plan.api().generates(), Fallback::Api),
         (options.by == By::Concurrency, Fallback::Concurrency),
         (options.peak != Peak::Hold, Fallback::OtherPeak),
         (mix.has_conversations(), Fallback::Conversations),

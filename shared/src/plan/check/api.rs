@@ -26,6 +26,15 @@ pub(super) fn check(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
         ),
         "Use --data for the requests, and --rate or --pattern for their times",
     )?;
+    // A limit that silently did nothing could cost money, so it is refused in a plan file too.
+    refuse(
+        (api.has_audio() && plan.cost.price.is_some())
+            || (api.takes_audio() && plan.limits.max_total_tokens.is_some()),
+        format!(
+            "the audio of the {api} API is not counted in tokens, so neither a price of tokens nor a limit on them can cover it"
+        ),
+        "Leave those out, and bound the run with --max-requests",
+    )?;
     let most_inputs = class.input_count(api).longest();
     at_most("inputs", Some(most_inputs.into()), MAX_INPUTS.into())?;
     let longest_text =
@@ -41,6 +50,13 @@ pub(super) fn check(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
 /// Refuses an objective that no reply could be judged by.
 fn check_objectives(plan: &PlanFile, class: &Class) -> Result<(), Invalid> {
     let api = plan.target.api();
+    refuse(
+        !api.generates() && class.slo.as_ref().is_some_and(|slo| slo.on_correctness().is_some()),
+        format!(
+            "replies of the {api} API are not graded, so an objective on correct ones could never be judged"
+        ),
+        "Leave it out",
+    )?;
     let mut limited =
         class.slo.iter().flat_map(|slo| slo.objectives()).filter_map(|objective| objective.metric());
     let Some(metric) = limited.find(|metric| !api.metrics().contains(metric)) else { return Ok(()) };

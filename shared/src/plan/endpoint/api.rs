@@ -113,6 +113,11 @@ impl Api {
         !self.has_items()
     }
 
+    /// Whether a request or its reply is audio.
+    pub fn has_audio(self) -> bool {
+        matches!(self.output(), ApiOutput::Transcript | ApiOutput::Audio)
+    }
+
     /// The metrics that the API's replies can have.
     pub fn metrics(self) -> &'static [Metric] {
         use Metric::{Answer, E2el, Itl, Session, Stall, Tpot, Ttfa, Ttft, Underrun};

@@ -269,7 +269,7 @@ pub(super) static SETTINGS: &[Setting] = &[
         .field("Group results by reply header", "x-replica")
         .flag(Flag::new(Heading::Metrics, 3, "NAME", "Group the results by a reply header, such as x-replica; may be repeated")
             .repeated().checked_late()),
-    Setting::new("prometheus", Group::Metrics, optional!(prometheus))
+    Setting::new("prometheus", Group::Metrics, optional!(prometheus)).not_in_batch()
         .field("Serve live metrics for Prometheus at", "9464, or 0.0.0.0:9464")
         .flag(Flag::new(Heading::Metrics, 5, "ADDR",
             "Serve the run's counters and histograms at http://ADDR/metrics while it goes. A port alone, such as 9464, is on \
@@ -410,7 +410,7 @@ pub(super) static SETTINGS: &[Setting] = &[
     // Sizing and labels.
     Setting::new("gpus", Group::Sizing, optional!(cost.gpus))
         .field("GPUs in the server", "Not given")
-        .flag(Flag::new(Heading::Sizing, 1, "N", "The number of GPUs in the measured server. Adds tokens/s for each GPU, and the GPUs that --demand needs")),
+        .flag(Flag::new(Heading::Sizing, 1, "N", "The number of GPUs in the measured server, or in all TARGETs together. Adds tokens/s for each GPU, and the GPUs that --demand needs")),
     Setting::new("cost-per-hour", Group::Sizing, optional!(cost.cost_per_hour))
         .field("Server cost per hour", "Not given")
         .flag(Flag::new(Heading::Sizing, 2, "PRICE", "The hourly cost of the whole measured server, such as 12.50, €12.50 or '$12.50' (in quotes). Adds the cost of requests and tokens")),

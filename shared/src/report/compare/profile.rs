@@ -221,7 +221,10 @@ impl Profile {
             workload,
             slo,
             cost: Cost::default(),
-            replica_rps: report.supply().map(|supply| supply.least_rps).filter(|&rps| rps > 0.0),
+            replica_rps: report
+                .supply()
+                .map(|supply| supply.per_replica(supply.least_rps))
+                .filter(|&rps| rps > 0.0),
             sizing: None,
             likely_sizing: None,
             capacity_rps: report.capacity.map(|capacity| capacity.rps),

@@ -133,6 +133,7 @@ impl Predictor {
             least_rps: load.low,
             output_tps: Some(load.value * tokens.output),
             tokens: Some(tokens),
+            measured_replicas: 1,
         });
         let is_sized = !cost.is_empty() || hours.is_some();
         prediction.sizing =

@@ -33,6 +33,8 @@ pub enum Untrusted {
     NoModel,
     /// The sweep's answer does not rest on a model, for this reason.
     Fallback(Fallback),
+    /// The sweep spread its load over several replicas, and a question is about one.
+    SeveralReplicas,
     /// No one model explains all the runs, so they are not of one server.
     DifferentServers,
 }
@@ -56,6 +58,9 @@ impl MeasuredRun {
         let no_model = if report.meta.sweep { Untrusted::NoModel } else { Untrusted::NotASweep };
         if let Some(fallback) = report.model.as_ref().ok_or(no_model)?.fallback {
             return Err(Untrusted::Fallback(fallback));
+        }
+        if !report.meta.replicas.is_empty() {
+            return Err(Untrusted::SeveralReplicas);
         }
         let (Some(ModelState::Fitted(fit)), Some(capacity)) = (&summary.model, report.capacity) else {
             return Err(Untrusted::NoModel);

@@ -226,6 +226,7 @@ fn name_in_sentence(row: &Row) -> String {
         Subject::Errors => format!("the error rate at {}", row.at),
         subject if subject.metric().is_some() => row_name(row),
         Subject::Agreement => "the agreement with the base".into(),
+        Subject::WordErrors => "the word error rate".into(),
         subject if subject.is_quality() => format!("the share of {}", with_lower_initial(&row_name(row))),
         _ => format!("the {}", with_lower_initial(&row_name(row))),
     }

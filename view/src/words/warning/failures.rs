@@ -34,10 +34,12 @@ pub fn remedy(failure: &Failure) -> &'static str {
             "The reply stopped before its end. Look for a crash of the server, or a time-out in a proxy."
         }
         ErrorKind::Empty => {
-            "The server answered without any output. Check --api, the model and its chat template. \
-             If hidden reasoning used all the output tokens, raise --output-tokens."
+            "The server answered without any output. Check --api, the model and any chat template. \
+             If a chat model’s hidden reasoning used all the output tokens, raise --output-tokens."
         }
-        ErrorKind::Malformed => "The reply does not have the format of this API. Check the URL and --api.",
+        ErrorKind::Malformed => {
+            "The reply does not have the format of this API. Check the URL and --api, and if those are right, the server’s log."
+        }
         ErrorKind::TooLarge => {
             "The server ignores the limit on a reply's length, or uses another API. Check the URL and --api, \
              and try with or without --use-max-completion-tokens."

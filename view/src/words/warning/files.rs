@@ -95,3 +95,8 @@ fn field(scope: FieldScope, name: &str) -> String {
     };
     format!("{name} in {container}")
 }
+
+/// The line that says which `file` of a dataset on the hub the name `data` stands for.
+pub fn chosen(data: &str, file: &str) -> String {
+    format!("{} stands for its file {}", short_name(data), excerpt(file, MAX_FILE_NAME_CHARS))
+}

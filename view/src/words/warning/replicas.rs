@@ -1,6 +1,6 @@
 //! The words for warnings about one of several replicas.
 
-use loadline_shared::analysis::warning::replicas::ReplicaWarning;
+use loadline_shared::analysis::replicas::ReplicaWarning;
 use loadline_shared::base::format::{ms, number, percent};
 use loadline_shared::log::warning::WarningText;
 use loadline_shared::report::Report;

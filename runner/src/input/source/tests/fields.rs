@@ -122,8 +122,8 @@ fn every_unused_field_is_named_once() {
         ("a.csv", "prompt,priority,blank\na,high,\nb,low,".into(), &["\"priority\""][..]),
         (
             "a.jsonl",
-            "{\"prompt\": \"a\"}\n{\"prompt\": \"b\", \"text\": \"c\", \"image\": \"d\"}".into(),
-            &["\"text\"", "\"image\""],
+            "{\"prompt\": \"a\"}\n{\"prompt\": \"b\", \"text\": \"c\", \"topic\": \"d\"}".into(),
+            &["\"text\"", "\"topic\""],
         ),
         (
             "a.jsonl",

@@ -79,6 +79,9 @@ fn task(job: &Job, payload: &Payload, mounts: Vec<Value>) -> Value {
         plain(TASK_COUNT_VARIABLE, job.workers.to_string()),
         plain(ADDRESS_VARIABLE, format!("{0}-0.{0}", job.name)),
         plain(PORT_VARIABLE, DEFAULT_PORT.to_string()),
+        // Only the working folder can be written.
+        plain("TMPDIR", WORK.into()),
+        plain("HF_HOME", format!("{WORK}/huggingface")),
         secret(SECRET_VARIABLE, false),
         secret(KEY_VARIABLE, true),
         secret("HF_TOKEN", true),

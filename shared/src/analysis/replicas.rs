@@ -1,8 +1,8 @@
-//! Warnings that one of several replicas is slower than the others, or fails more often.
+//! Finds the replicas that are slower than the others, or fail more often.
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::Steps;
+use super::Steps;
 use crate::base::stats::{percentile, ratio, sorted_ms};
 use crate::plan::metric::Metric;
 use crate::summary::{Row, SampleOutcome, StepSummary, Summary};

@@ -1,0 +1,96 @@
+//! A load that is spread over several servers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
+use loadline_sim::rig::{Run, plan, play, slots, sweep};
+use loadline_view::words;
+
+use crate::Worded;
+
+const SECOND: &str = "b:2";
+
+/// A run on three replicas whose replies vary in length. `edit` changes the records of the second.
+fn on_three(keys: &str, class: &str, edit: impl Fn(&mut Record)) -> Run {
+    let keys = format!("target.other_replicas = ['b:2', 'c:3']; load.rate = 10; {keys}");
+    let plan = plan(&keys, &format!("output_tokens = '20..60'; {class}"));
+    let of_second = |record: &mut Record| {
+        if record.replica.as_deref() == Some(SECOND) {
+            edit(record)
+        }
+    };
+    play(&plan, slots(64, 50.0, 10.0)).edited(&plan, of_second)
+}
+
+/// The messages of the warnings with this `code`.
+fn messages(run: &Run, code: &str) -> Vec<String> {
+    words::warnings(&run.report)
+        .into_iter()
+        .filter(|warning| warning.code == code)
+        .map(|warning| warning.message)
+        .collect()
+}
+
+#[test]
+fn each_replica_gets_an_equal_share() {
+    let run = on_three("load.requests = 90", "", |_| {});
+    let mut counts = BTreeMap::<_, u32>::new();
+    run.records.iter().for_each(|record| *counts.entry(record.replica.as_deref().unwrap()).or_default() += 1);
+    assert_eq!(counts, [("test:1", 30), (SECOND, 30), ("c:3", 30)].into());
+}
+
+#[test]
+fn a_conversation_stays_on_one_replica() {
+    let run = on_three("load.duration = '20s'", "turns = '3'", |_| {});
+    let conversations = BTreeSet::from_iter(run.records.iter().map(|record| record.conversation));
+    let pairs = BTreeSet::from_iter(
+        run.records.iter().map(|record| (record.conversation, record.replica.as_ref().unwrap())),
+    );
+    assert!(run.records.len() > 2 * conversations.len());
+    assert_eq!(pairs.len(), conversations.len());
+}
+
+#[test]
+fn a_replica_that_is_twice_as_slow_is_named_alone() {
+    let run = on_three("load.requests = 90", "", |record| record.e2el = record.e2el.map(|e2el| e2el * 2));
+    let messages = messages(&run, "slow_replica");
+    assert!(messages.len() == 1 && messages[0].contains(SECOND), "{messages:?}");
+}
+
+#[test]
+fn a_slow_replica_that_misses_the_objective_is_the_bottleneck() {
+    let run = on_three("load.requests = 90", "slo = 'e2el=700ms'", |record| {
+        record.e2el = record.e2el.map(|e2el| e2el * 2)
+    });
+    assert!(run.answer().contains("One replica is slow"), "{}", run.answer());
+}
+
+#[test]
+fn chance_names_none_of_three_equal_replicas() {
+    for seed in 0..40 {
+        let run = on_three(&format!("seed = {seed}; load.requests = 45"), "", |_| {});
+        assert!(!run.warns("slow_replica") && !run.warns("failing_replica"), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_replica_that_fails_is_named() {
+    let run = on_three("load.requests = 90", "", |record| {
+        (record.outcome, record.error) = (Outcome::Error, Some(Failure::new(ErrorKind::Http, "down")));
+    });
+    let messages = messages(&run, "failing_replica");
+    assert!(messages.len() == 1 && messages[0].contains(SECOND), "{messages:?}");
+}
+
+#[test]
+fn a_demand_is_sized_by_one_replicas_share_of_the_load() {
+    let sizing = |keys: &str| {
+        let keys = format!("cost = {{demand = 200, gpus = 8, cost_per_hour = 20}}; load.steps = 0; {keys}");
+        sweep(slots(8, 100.0, 10.0), &keys, "output_tokens = '11'; slo = 'e2el=1s'").report.sizing.unwrap()
+    };
+    let (of_one, of_four) = (sizing(""), sizing("target.other_replicas = ['b:2', 'c:3', 'd:4']"));
+    let [one, four] = [of_one, of_four].map(|sizing| sizing.replicas.unwrap());
+    assert!((4 * one - 3..=4 * one).contains(&four), "{one} and {four}");
+    assert_eq!((of_four.total_gpus, of_four.total_cost_per_hour), (Some(2 * four), Some(5.0 * four as f64)));
+    assert_eq!(of_four.cost_per_thousand_requests, of_one.cost_per_thousand_requests);
+}
