@@ -71,6 +71,7 @@ pub use self::listen::ListenAddress;
 pub use self::load::LoadPlan;
 pub use self::parsed::Plan;
 pub use self::preset::Preset;
+pub use self::resolve::DEFAULT_SPOKEN_INPUT;
 pub use self::secrets::Withheld;
 pub use self::target::Target;
 pub use self::tuning::{SHOWN_PORT, Tuning};

@@ -3,6 +3,7 @@
 mod connection;
 mod drafts;
 mod files;
+mod other_apis;
 mod plans;
 mod waiting;
 

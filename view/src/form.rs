@@ -92,7 +92,7 @@ impl Default for Form {
             ("rate", "5,10"),
             ("concurrency", "1,8"),
             ("pattern", "20:10s,200:5s,20:30s"),
-            ("slo", server::starting_slo(Api::default())),
+            ("slo", objectives::starting_slo(Api::default())),
         ];
         values.into_iter().for_each(|(name, value)| form.set(name, value));
         form.fill_source(0, Source::QuickLook);

@@ -2,6 +2,7 @@
 
 use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{DEFAULT_ERRORS, Objective, PRESETS};
 use loadline_view::form::{CORRECT, ERRORS, PERCENTILES, Rule, Rules};
@@ -18,6 +19,7 @@ const NONE: &str = "none";
 #[component]
 pub fn Objectives(
     rules: RwSignal<Rules>,
+    #[prop(into)] api: Signal<Api>,
     #[prop(optional)] remark: Option<Callback<Objective, AnyView>>,
     #[prop(optional)] applies_at_once: bool,
 ) -> impl IntoView {
@@ -30,14 +32,17 @@ pub fn Objectives(
             named.map_or(CUSTOM, |preset| preset.name).to_owned()
         }
     });
-    let presets = PRESETS.iter().map(|preset| (preset.name, preset.title));
-    let presets = [(CUSTOM, "My own limits"), (NONE, "No objectives")].into_iter().chain(presets);
-    let presets: Vec<(String, String)> = presets.map(|(name, title)| (name.into(), title.into())).collect();
+    let presets = Signal::derive(move || {
+        let of_api =
+            PRESETS.iter().filter(|_| api.get().generates()).map(|preset| (preset.name, preset.title));
+        let all = [(CUSTOM, "My own limits"), (NONE, "No objectives")].into_iter().chain(of_api);
+        all.map(|(name, title)| (name.to_owned(), title.to_owned())).collect::<Vec<_>>()
+    });
     let choose = move |name: String| {
         match name.as_str() {
             CUSTOM => rules.update(|rules| {
                 if rules.0.is_empty() {
-                    rules.add()
+                    rules.add(api.get())
                 }
             }),
             name => rules.set(Rules::of(name.parse().ok().as_ref())),
@@ -53,11 +58,11 @@ pub fn Objectives(
     view! {
         <div class="row presets">
             <Select label="Preset" options=presets value=preset choose />
-            <button type="button" id="add-objective" on:click=move |_| rules.update(Rules::add)>"Add objective"</button>
+            <button type="button" id="add-objective" on:click=move |_| rules.update(|rules| rules.add(api.get()))>"Add objective"</button>
         </div>
         <div class="objectives" on:change=move |_| rules.update(Rules::settle)>
             <For each=move || 0..rules.with(|rules| rules.0.len()) key=|&nth| nth let:nth>
-                <Row rules nth remark applies_at_once />
+                <Row rules api nth remark applies_at_once />
             </For>
         </div>
         {move || clash().map(|invalid| error(&invalid, None))}
@@ -76,6 +81,7 @@ fn error(invalid: &Invalid, kept: Option<Objective>) -> impl IntoView + use<> {
 #[component]
 fn Row(
     rules: RwSignal<Rules>,
+    api: Signal<Api>,
     nth: usize,
     remark: Option<Callback<Objective, AnyView>>,
     applies_at_once: bool,
@@ -84,9 +90,15 @@ fn Row(
     let edit = move |part: fn(&mut Rule) -> &mut String, text: String| {
         rules.update(|rules| *rules.0.get_mut(nth).map_or(&mut String::new(), part) = text);
     };
-    let subjects = Metric::ALL.iter().map(|metric| (metric.to_string(), metric.short_name().to_owned()));
-    let subjects: Vec<(String, String)> =
-        subjects.chain([(ERRORS.into(), "Errors".into()), (CORRECT.into(), "Correct".into())]).collect();
+    // A subject that the API lacks is listed while the row has it, so that the row can be read and changed.
+    let subjects = Memo::new(move |_| {
+        let (api, own) = (api.get(), rule.get().subject);
+        let metrics =
+            Metric::ALL.iter().filter(|metric| api.metrics().contains(metric) || metric.to_string() == own);
+        let correct = (api.generates() || own == CORRECT).then(|| (CORRECT.to_owned(), "Correct".to_owned()));
+        let metrics = metrics.map(|metric| (metric.to_string(), metric.short_name().to_owned()));
+        metrics.chain([(ERRORS.into(), "Errors".into())]).chain(correct).collect::<Vec<_>>()
+    });
     let percentiles = Signal::derive(move || {
         let unlisted =
             Some(rule.get().percentile).filter(|unlisted| !PERCENTILES.contains(&unlisted.as_str()));

@@ -1,6 +1,7 @@
 //! The panel that changes the objectives by which several runs are judged.
 
 use leptos::prelude::*;
+use loadline_shared::plan::endpoint::Api;
 use loadline_view::edit::{self, Classes};
 use loadline_view::form::Rules;
 
@@ -14,6 +15,7 @@ pub const TYPING_PAUSE_MS: u32 = 250;
 /// The objectives that the shown figures were judged by.
 #[derive(Clone, PartialEq)]
 pub struct Judged {
+    pub api: Api,
     pub classes: Classes,
     /// Whether these are the objectives that apply while none are chosen.
     pub is_original: bool,
@@ -44,7 +46,7 @@ pub fn ObjectivesPanel(
     show_class();
     // The objectives also change by a reset, or by a new address.
     Effect::new(move || {
-        let Some(Judged { classes, is_original }) = judged.get() else { return };
+        let Some(Judged { classes, is_original, .. }) = judged.get() else { return };
         if is_original {
             original.set_value(Some(classes.clone()));
         }
@@ -73,6 +75,7 @@ pub fn ObjectivesPanel(
         show_class();
         choose(String::new());
     };
+    let api = Memo::new(move |_| judged.read().as_ref().map(|judged| judged.api).unwrap_or_default());
     let note = refusal.map_or(note.into(), |refusal| {
         format!("These runs are too large for the page to judge them again. {refusal}.").replace('`', "")
     });
@@ -80,7 +83,7 @@ pub fn ObjectivesPanel(
         <section class="panel stack" aria-labelledby="slo">
             <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note">{note}</p></div>
             {(options.len() > 1).then(|| view! { <Select label="Class" options value=class choose=choose_class /> })}
-            <fieldset class="stack" disabled=refusal.is_some()><Objectives rules applies_at_once=true /></fieldset>
+            <fieldset class="stack" disabled=refusal.is_some()><Objectives rules api applies_at_once=true /></fieldset>
             <Show when=move || !slo.read().is_empty()>
                 <button type="button" on:click=reset>"Reset the objectives"</button>
             </Show>

@@ -118,6 +118,7 @@ fn Loads(state: ResultState) -> impl IntoView {
     let table = Memo::new(move |_| Table::steps(&report.read()));
     // A pattern has no load line, so its timeline takes that place.
     let is_pattern = report.read_untracked().steps.is_pattern();
+    let can_predict = report.with_untracked(|report| report.meta.sweep && report.meta.api.generates());
     let has_boundary = move || report.read().slo_load.is_some();
     view! {
         <section aria-labelledby="answer">
@@ -140,7 +141,7 @@ fn Loads(state: ResultState) -> impl IntoView {
             </div>
             <Aside state />
         </div>
-        {report.read_untracked().meta.sweep.then(|| view! { <WhatIf state /> })}
+        {can_predict.then(|| view! { <WhatIf state /> })}
         <Show when=move || !throughput.read().is_empty()>
             <section class="section columns" aria-label="Throughput"><Charts charts=throughput is_tall=true choose current /></section>
         </Show>
@@ -193,7 +194,7 @@ fn Aside(state: ResultState) -> impl IntoView {
             <section class="panel stack" aria-labelledby="slo">
                 <div><h2 id="slo">"Objectives (SLO)"</h2><p class="note" hidden=state.is_fixed()>"Change a limit, and the whole page is updated."</p></div>
                 <ClassChoice state />
-                <fieldset class="stack" disabled=state.is_fixed()><Objectives rules=state.rules remark applies_at_once=true /></fieldset>
+                <fieldset class="stack" disabled=state.is_fixed()><Objectives rules=state.rules api=state.report.read_untracked().meta.api remark applies_at_once=true /></fieldset>
                 <Show when=move || state.is_edited()>
                     <button
                         type="button"

@@ -13,7 +13,7 @@ use crate::base::text::Invalid;
 /// Short replies keep a first look at the simulated server short.
 const DEFAULT_SIM_OUTPUT: Length = Length::Fixed(16);
 /// A voice agent speaks a sentence or two at a time.
-const DEFAULT_SPOKEN_INPUT: Length = Length::Fixed(32);
+pub const DEFAULT_SPOKEN_INPUT: Length = Length::Fixed(32);
 
 impl PlanFile {
     /// Fills in the defaults, and checks the keys against each other.

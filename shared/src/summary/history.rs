@@ -62,6 +62,8 @@ pub struct FirstRequest {
     pub is_measured: bool,
     /// The tokens of its prompt.
     pub input_tokens: u32,
+    /// The length of its audio.
+    pub audio: Option<Duration>,
     /// Its time to the first token.
     pub ttft: Option<Duration>,
     /// Its time to the first audio.
@@ -136,11 +138,11 @@ impl RunHistory {
 
     pub(super) fn note_first(&mut self, success: &Record, class: usize, id: Option<u64>) {
         if self.first_requests.get(&class).is_none_or(|first| id < first.id) {
-            let Record { measured, ttft, ttfa, tpot, e2el, .. } = *success;
+            let Record { measured, audio, ttft, ttfa, tpot, e2el, .. } = *success;
             let input_tokens = success.input_tokens.unwrap_or(success.planned_input_tokens);
             self.first_requests.insert(
                 class,
-                FirstRequest { id, is_measured: measured, input_tokens, ttft, ttfa, tpot, e2el },
+                FirstRequest { id, is_measured: measured, input_tokens, audio, ttft, ttfa, tpot, e2el },
             );
         }
     }

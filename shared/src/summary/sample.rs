@@ -215,8 +215,10 @@ impl From<&Record> for Sample {
         };
         let Record { attempt, due, lag, read_lag, ttft, answer, turn, output_tokens, .. } = *record;
         let cached_tokens = record.cached_tokens.filter(|&cached| Some(cached) <= record.input_tokens);
-        let input_tokens =
-            record.input_tokens.or(Some(record.planned_input_tokens).filter(|&planned| planned > 0));
+        let is_upload = record.audio.is_some() && record.ttfa.is_none();
+        let input_tokens = record
+            .input_tokens
+            .or(Some(record.planned_input_tokens).filter(|&planned| planned > 0 && !is_upload));
         let delay = record.delay();
         // A record rounds each time separately. The age of a success is built from its E2EL, so that the E2EL stays
         // exact.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::FORMAT;
 use crate::base::text::Invalid;
 use crate::log::warning::WarningText;
+use crate::plan::endpoint::Api;
 use crate::plan::slo::Slo;
 use crate::plan::tune::Settings;
 use crate::plan::{Class, Cost, SHOWN_PORT, Tuning};
@@ -20,6 +21,9 @@ pub struct Tune {
     pub format: u32,
     /// When the tune first began, counted from the Unix epoch.
     pub since_epoch: Duration,
+    /// The API of the requests.
+    #[serde(default)]
+    pub api: Api,
     /// The workload in words, a line for each class.
     pub workload: Vec<String>,
     /// The name of each class, with the SLO that it is judged by.
@@ -171,6 +175,7 @@ impl Tune {
         Ok(Self {
             format: FORMAT,
             since_epoch,
+            api: plans[0].api(),
             workload,
             classes: plans[0].classes.iter().map(with_slo).collect(),
             varied_workload: tuning.varied_workload(),

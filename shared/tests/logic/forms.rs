@@ -1,6 +1,7 @@
 //! The form of a new run, and its editor of objectives.
 
 use loadline_shared::load::workload::Workload;
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::settings::fields;
 use loadline_shared::plan::slo::{PRESETS, Slo};
 use loadline_shared::plan::{Mode, Plan, PlanFile, Preset};
@@ -176,14 +177,14 @@ fn an_editor_without_rows_has_no_slo() {
 #[test]
 fn rows_are_added_until_every_offered_objective_has_one() {
     let mut rules = Rules::default();
-    (0..40).for_each(|_| rules.add());
+    (0..40).for_each(|_| rules.add(Api::Chat));
     assert_eq!(rules.slo().unwrap().unwrap().objectives().len(), 16);
 }
 
 #[test]
 fn a_rows_limit_is_one_time_above_zero() {
     let mut rules = Rules::default();
-    rules.add();
+    rules.add(Api::Chat);
     for (limit, is_valid) in [
         ("1.5s", true),
         (" 40 ", true),
@@ -301,14 +302,21 @@ fn a_sweep_needs_no_other_limit_once_its_tokens_are_none() {
 
 #[test]
 fn the_first_workload_and_objectives_follow_the_api() {
-    for api in ["embeddings", "rerank", "transcriptions", "speech"] {
-        assert!(!command(&[("api", api)]).contains("tpot"), "{api}");
-        assert_eq!(command(&[("api", api), ("api", "")]), command(&[]), "{api}");
+    for &api in Api::ALL {
+        let (mut form, mut rules) = (form(&[("api", &api.to_string())]), Form::default().rules());
+        rules.follow_api(Api::Chat, api);
+        (0..2).for_each(|_| rules.add(api));
+        assert!(form.plan_with(&rules).is_ok(), "{api}");
+        let chosen = rules.clone();
+        rules.follow_api(api, Api::Speech);
+        form.set("api", "");
+        assert!(rules == chosen && form.source() == Form::default().source(), "{api}");
     }
-    assert!(command(&[("slo", "e2el=3s"), ("api", "speech")]).contains("e2el=3s"));
 }
 
 #[test]
 fn a_reply_length_is_hidden_and_left_out_with_the_embeddings_api() {
-    assert!(!command(&[("output-tokens", "7"), ("api", "embeddings")]).contains("output-tokens"));
+    assert!(
+        !command(&[("output-tokens", "7"), ("api", "embeddings"), ("slo", "")]).contains("output-tokens")
+    );
 }

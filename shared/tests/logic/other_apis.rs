@@ -2,7 +2,7 @@
 
 use loadline_shared::log::record::Record;
 use loadline_shared::plan::PlanFile;
-use loadline_sim::rig::{assert_near, ms, plan, play, slots, sweep};
+use loadline_sim::rig::{Server, assert_near, ms, plan, play, slots, sweep};
 
 use crate::Worded;
 
@@ -70,4 +70,14 @@ fn the_bottleneck_of_speech_is_told_in_the_metric_that_misses_its_limit() {
         let answer = play(&plan, slots(8, 90.0, 10.0)).edited(&plan, spoken).answer();
         assert!(answer.contains(words) && !answer.contains("TPOT") && !answer.contains("token"), "{answer}");
     }
+}
+
+#[test]
+fn long_recordings_among_short_ones_are_not_taken_for_a_strained_server() {
+    let plan = plan("target.api = 'transcriptions'; load.rate = 5", "audio_seconds = '2..30'");
+    let by_length = |record: &mut Record| record.e2el = record.audio.map(|audio| audio / 10);
+    let run = play(&plan, Server { gets_trial_requests: true, ..slots(64, 5000.0, 10.0).into() })
+        .edited(&plan, by_length);
+    assert!(run.answer().contains("Bottleneck: None found"), "{}", run.answer());
+    assert!(run.report.steps[0].figures.by_input_tokens.is_empty());
 }

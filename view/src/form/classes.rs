@@ -1,8 +1,8 @@
 //! A form's classes: which one is shown, and where its prompts come from.
 
-use loadline_shared::plan::endpoint::Api;
-use loadline_shared::plan::settings::setting;
-use loadline_shared::plan::{Class, Mode, PlanFile, Preset};
+use loadline_shared::plan::endpoint::{Api, ApiOutput};
+use loadline_shared::plan::settings::{Setting, setting};
+use loadline_shared::plan::{Class, DEFAULT_SPOKEN_INPUT, Mode, PlanFile, Preset};
 
 use super::{Form, INPUT_TOKENS, Rules, Values, fill, values_of};
 
@@ -133,6 +133,12 @@ impl Form {
             }
         }
         LENGTHS.into_iter().zip(source.lengths()).for_each(|(name, value)| self.set_in(class, name, value));
+    }
+
+    /// The text that an empty `field` shows: its default, or an example.
+    pub fn hint(&self, field: &Setting) -> String {
+        let is_spoken = field.name == INPUT_TOKENS && self.api().output() == ApiOutput::Audio;
+        if is_spoken { DEFAULT_SPOKEN_INPUT.to_string() } else { field.hint.into() }
     }
 
     /// The objectives of the shown class, as the rows of an editor.

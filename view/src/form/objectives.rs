@@ -2,6 +2,7 @@
 
 use loadline_shared::base::text::Invalid;
 use loadline_shared::base::units::{to_ms, without_separators};
+use loadline_shared::plan::endpoint::{Api, ApiOutput};
 use loadline_shared::plan::metric::Metric;
 use loadline_shared::plan::slo::{DEFAULT_ERRORS, DEFAULT_PERCENTILE, Objective, PRESETS, Preset, Slo};
 use serde::{Deserialize, Serialize};
@@ -129,22 +130,48 @@ impl Rules {
         PRESETS.into_iter().filter(|preset| slo.is_some() && preset.objectives.parse().ok() == slo).collect()
     }
 
-    /// Adds a row for the first offered objective that has no row yet.
-    pub fn add(&mut self) {
+    /// Replaces the objectives that a new form has in the API `from` by those that it has in `to`. Any others are kept.
+    pub fn follow_api(&mut self, from: Api, to: Api) {
+        let starting = |api: Api| starting_slo(api).parse::<Slo>().ok();
+        if self.slo() == Ok(starting(from)) {
+            *self = Self::of(starting(to).as_ref());
+        }
+    }
+
+    /// Adds a row for the first offered objective of `api` that has no row yet.
+    pub fn add(&mut self, api: Api) {
         let latency = |metric: Metric, percentile: &str, limit: &str| Rule {
             subject: metric.to_string(),
             percentile: percentile.into(),
             limit: limit.into(),
             before: None,
         };
-        let metrics = [(Metric::Ttft, "500"), (Metric::Tpot, "50"), (Metric::E2el, "10000")];
-        let at = |percentile: &'static str| metrics.map(|(metric, limit)| latency(metric, percentile, limit));
-        let offers = at("p99")
-            .into_iter()
+        let metrics = [
+            (Metric::Ttft, "500"),
+            (Metric::Tpot, "50"),
+            (Metric::Ttfa, "500"),
+            (Metric::Underrun, "50"),
+            (Metric::E2el, "10000"),
+        ];
+        let of_api = metrics.into_iter().filter(|(metric, _)| api.metrics().contains(metric));
+        let at = |percentile: &'static str| {
+            of_api.clone().map(move |(metric, limit)| latency(metric, percentile, limit))
+        };
+        let mut offers = at("p99")
             .chain([Objective::Errors(DEFAULT_ERRORS).into()])
             .chain(PERCENTILES.into_iter().flat_map(at));
-        let offer = offers.into_iter().find(|offer| !self.0.iter().any(|rule| rule.has_same_figure(offer)));
+        let offer = offers.find(|offer| !self.0.iter().any(|rule| rule.has_same_figure(offer)));
         self.0.extend(offer.map(|offer| Rule { before: offer.objective().ok(), ..offer }));
+    }
+}
+
+/// The objectives that a new form has in `api`.
+pub(super) fn starting_slo(api: Api) -> &'static str {
+    match api.output() {
+        ApiOutput::Tokens => "ttft=450ms,tpot=40ms",
+        ApiOutput::Items => "e2el=500ms",
+        ApiOutput::Transcript => "e2el=5s",
+        ApiOutput::Audio => "ttfa=500ms,underrun=50ms",
     }
 }
 

@@ -1,7 +1,6 @@
 //! The server that a form names, and the fields that follow it.
 
-use loadline_shared::plan::endpoint::{Address, Api, ApiOutput};
-use loadline_shared::plan::settings::setting;
+use loadline_shared::plan::endpoint::{Address, Api};
 use loadline_shared::plan::{Engine, EngineTarget, Mode, Preset, Target};
 use serde::{Deserialize, Serialize};
 
@@ -24,16 +23,6 @@ pub(super) fn engines_for(target: &str) -> String {
 
 fn is_sim(target: &str) -> bool {
     target.parse() == Ok(Address::Sim)
-}
-
-/// The objectives that a new form has in `api`.
-pub(super) fn starting_slo(api: Api) -> &'static str {
-    match api.output() {
-        ApiOutput::Tokens => "ttft=450ms,tpot=40ms",
-        ApiOutput::Items => "e2el=500ms",
-        ApiOutput::Transcript => "e2el=5s",
-        ApiOutput::Audio => "ttfa=500ms,underrun=50ms",
-    }
 }
 
 impl Form {
@@ -120,20 +109,13 @@ impl Form {
         self.set_with_workloads("target", target);
     }
 
-    /// Sets the target or the API. A class follows with its workload and its objectives, unless the user has chosen
-    /// those.
+    /// Sets the target or the API. A class follows with its workload, unless the user has chosen that.
     pub(super) fn set_with_workloads(&mut self, name: &'static str, value: String) {
         let follows = |&class: &usize| {
             !self.classes[class].is_source_chosen && self.source_of(class) == Some(self.default_source())
         };
         let following: Vec<usize> = (0..self.classes.len()).filter(follows).collect();
-        let earlier_slo = starting_slo(self.api());
         self.store(0, name, value);
-        for class in 0..self.classes.len() {
-            if self.classes[class].rules.is_none() && self.get_in(class, setting("slo")) == earlier_slo {
-                self.store(class, "slo", starting_slo(self.api()).into());
-            }
-        }
         following.into_iter().for_each(|class| self.fill_source(class, self.default_source()));
     }
 

@@ -92,7 +92,11 @@ pub fn settings(state: ComparisonState, lineup: &Lineup) -> impl IntoView + use<
 fn objectives(state: ComparisonState) -> impl IntoView {
     let judged = Memo::new(move |_| {
         let Loaded { selection, lineup } = state.loaded.get()?;
-        Some(Judged { classes: lineup.runs[0].classes.clone(), is_original: selection.slo.is_empty() })
+        Some(Judged {
+            api: lineup.runs[0].member.api,
+            classes: lineup.runs[0].classes.clone(),
+            is_original: selection.slo.is_empty(),
+        })
     });
     view! {
         <ObjectivesPanel

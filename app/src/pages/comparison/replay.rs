@@ -10,7 +10,7 @@ use loadline_view::replay::Track;
 use crate::components::{Replay, Select};
 
 pub fn side_by_side(lineup: Arc<Lineup>) -> Option<impl IntoView> {
-    let base = lineup.latest_base()?;
+    let base = lineup.latest_base().filter(|&base| lineup.base[base].member.api.generates())?;
     let loads = &lineup.base[base].recorded;
     let (load, typical) = (RwSignal::new(loads.last()?.at.clone()), RwSignal::new(Typical::Median));
     let choices: Vec<(String, String)> =

@@ -5,6 +5,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::Plan;
+use loadline_shared::plan::endpoint::Api;
 use loadline_shared::plan::settings::{Group, setting};
 use loadline_view::form::{Errors, Form, Rules};
 use loadline_view::protocol::{ApiKey, Connection, Launch};
@@ -106,6 +107,12 @@ impl Draft {
             credentials_server,
         };
         draft.keep_messages_true();
+        let follow_api = move |&api: &Api, earlier: Option<&Api>, _| {
+            if let Some(&earlier) = earlier.filter(|&&earlier| earlier != api) {
+                rules.update(|rules| rules.follow_api(earlier, api));
+            }
+        };
+        Effect::watch(move || form.read().api(), follow_api, false);
         draft
     }
 

@@ -67,7 +67,7 @@ pub fn Labelled(draft: Draft, field: &'static Setting) -> impl IntoView {
     let typing = view! {
         <{..}
             id=name
-            placeholder=hint
+            placeholder=move || draft.form.read().hint(field)
             spellcheck="false"
             aria-invalid=is_invalid
             aria-describedby=error_id

@@ -45,7 +45,8 @@ pub fn Section(title: &'static str, note: &'static str, children: Children) -> i
 
 #[component]
 pub fn ObjectivesSection(draft: Draft) -> impl IntoView {
-    view! { <Section title="Objectives" note="Your latency limits. You can change them after the run."><ClassNote draft /><Objectives rules=draft.rules /><Show when=move || draft.rules.read().slo().is_ok()><FieldError draft name="slo" /></Show></Section> }
+    let api = Memo::new(move |_| draft.form.read().api());
+    view! { <Section title="Objectives" note="Your latency limits. You can change them after the run."><ClassNote draft /><Objectives rules=draft.rules api /><Show when=move || draft.rules.read().slo().is_ok()><FieldError draft name="slo" /></Show></Section> }
 }
 
 #[component]

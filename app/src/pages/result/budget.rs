@@ -3,6 +3,7 @@
 use leptos::prelude::*;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::budget::Ceilings;
+use loadline_shared::plan::metric::Metric;
 use loadline_shared::report::Report;
 use loadline_view::form::TypedCeilings;
 use loadline_view::{edit, sheet, words};
@@ -87,15 +88,21 @@ pub fn Budget(state: ResultState) -> impl IntoView {
             .chain(conditions.unwrap_or_default())
             .chain(words::cold_start(report))
     };
+    let conditions =
+        view! { <dl class="facts words">{move || facts(lines(&report.read()).collect::<Vec<_>>())}</dl> };
+    if !report.read_untracked().meta.api.metrics().contains(&Metric::Ttft) {
+        return view! { <section class="section" aria-label="Conditions">{conditions}</section> }.into_any();
+    }
     view! {
         <section class="section" aria-labelledby="budget">
             <header><h2 id="budget">{move || sheet.read().title.clone()}</h2><p class="note">{move || sheet.read().note.clone()}</p></header>
             <Show when=move || !sheet.read().rows.is_empty()><SheetTable sheet ceiling /></Show>
             <p class="error" id="budget-error" role="alert">{error}</p>
             {(!state.is_fixed()).then(|| view! { <Tools state typed refusal start_from /> })}
-            <dl class="facts words">{move || facts(lines(&report.read()).collect::<Vec<_>>())}</dl>
+            {conditions}
         </section>
     }
+    .into_any()
 }
 
 /// The buttons that add a stage, take ceilings from the shown step, and go back to the run's own ceilings.

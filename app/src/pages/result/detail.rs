@@ -91,7 +91,7 @@ pub fn Detail(state: ResultState) -> impl IntoView {
                 <div class="columns"><Charts charts is_tall=true /></div>
             </section>
             <Budget state />
-            <Replay tracks typical rendering=state.rendering />
+            {report.read_untracked().meta.api.generates().then(|| view! { <Replay tracks typical rendering=state.rendering /> })}
             <For each=move || 0..sheets.read().len() key=|&nth| nth children=section />
         </Show>
     }

@@ -13,9 +13,11 @@ pub fn settings(state: TuneState) -> impl IntoView {
     let choices = state.choices;
     let judged = Memo::new(move |_| {
         let judged = state.judged.read();
-        judged
-            .as_ref()
-            .map(|(slo, tune)| Judged { classes: tune.classes.clone(), is_original: slo.is_empty() })
+        judged.as_ref().map(|(slo, tune)| Judged {
+            api: tune.api,
+            classes: tune.classes.clone(),
+            is_original: slo.is_empty(),
+        })
     });
     view! {
         <aside class="stack">

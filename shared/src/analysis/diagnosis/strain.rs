@@ -1,9 +1,11 @@
 //! One class in one step, compared with the same server unloaded.
 
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::evidence::{Bottleneck, CommonHeader, Evidence, FAILING_SHARE, Slowdown};
-use super::unloaded::{Unloaded, first_output_ms};
+use super::unloaded::{Unloaded, first_output_ms, length};
 use crate::analysis::overload::{Outage, Policy};
 use crate::analysis::{Analysis, Figures, StepReport, Steps};
 use crate::base::stats::average;
@@ -16,6 +18,8 @@ use crate::plan::stage::EXECUTION;
 use crate::summary::{ClassSummary, Row, SampleOutcome, Summary};
 use crate::verdict::Judge;
 
+/// Audio is comparable with audio up to this many times as long.
+const COMPARABLE_AUDIO_FACTOR: f64 = 1.2;
 /// Fewer replies than this cannot show strain.
 pub const MIN_REPLIES: usize = 5;
 /// A step is strained when its replies take this share longer than on the idle server.
@@ -42,6 +46,11 @@ pub struct Reply<'a> {
 }
 
 impl Reply<'_> {
+    fn length(&self) -> u32 {
+        let sample = self.row.sample();
+        length(sample.audio, sample.input_tokens)
+    }
+
     /// The time that the load has added to the first output, at the server.
     pub fn added_ms(&self) -> f64 {
         self.first_output_ms - self.unloaded_ms
@@ -84,6 +93,21 @@ pub struct Strain<'a> {
     pub unloaded_tpot_ms: Option<f64>,
 }
 
+/// Ranges of lengths that cover `replies`, within each of which the requests take about as long on the idle server.
+fn comparable_lengths(figures: &Figures, replies: &[Reply<'_>]) -> Vec<RangeInclusive<u32>> {
+    if replies.iter().all(|reply| reply.row.sample().audio.is_none()) {
+        let slices = figures.by_input_tokens.iter().map(|slice| slice.low..=slice.high);
+        return slices.chain(figures.by_input_tokens.is_empty().then_some(0..=u32::MAX)).collect();
+    }
+    let mut ranges: Vec<RangeInclusive<u32>> = Vec::new();
+    for length in BTreeSet::from_iter(replies.iter().map(Reply::length)) {
+        if ranges.last().is_none_or(|range| !range.contains(&length)) {
+            ranges.push(length..=(f64::from(length) * COMPARABLE_AUDIO_FACTOR) as u32);
+        }
+    }
+    ranges
+}
+
 impl<'a> Strain<'a> {
     /// `missed` is the metric whose limit the class misses, if there is one.
     pub fn new(
@@ -114,10 +138,8 @@ impl<'a> Strain<'a> {
         let mut replies: Vec<Reply<'_>> = successes.filter_map(reply).collect();
 
         let unloaded = Unloaded::new(summary, analysis.steps, index, class, first_output);
-        let slices = figures.by_input_tokens.iter().map(|slice| slice.low..=slice.high);
-        for lengths in slices.chain(figures.by_input_tokens.is_empty().then_some(0..=u32::MAX)) {
-            let is_in_slice =
-                |reply: &Reply<'_>| lengths.contains(&reply.row.sample().input_tokens.unwrap_or(0));
+        for lengths in comparable_lengths(figures, &replies) {
+            let is_in_slice = |reply: &Reply<'_>| lengths.contains(&reply.length());
             let loaded = || {
                 replies.iter().filter(|reply| is_in_slice(reply)).map(|reply| reply.first_output_ms).collect()
             };

@@ -1,6 +1,7 @@
 //! Estimates how long the replies of a class take on the idle server, from what the run has measured.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use crate::analysis::StepReport;
 use crate::base::stats::select;
@@ -20,6 +21,11 @@ const MAX_PREFILL_EXPONENT: f64 = 1.5;
 pub fn first_output_ms(sample: &Sample, metric: Metric) -> Option<f64> {
     let streamed = sample.streamed_first().filter(|_| metric != Metric::E2el);
     streamed.or(sample.served()).map(to_ms)
+}
+
+/// The length by which requests are comparable: the milliseconds of any audio, or else the tokens of the prompt.
+pub fn length(audio: Option<Duration>, input_tokens: Option<u32>) -> u32 {
+    audio.map(|audio| audio.as_millis() as u32).or(input_tokens).unwrap_or(0)
 }
 
 /// The least loaded requests of one class.
@@ -86,14 +92,14 @@ impl<'a> Unloaded<'a> {
         };
         let times = || {
             self.successes().filter_map(|sample| {
-                Some((sample.input_tokens.unwrap_or(0), first_output_ms(&sample, self.metric)?))
+                Some((length(sample.audio, sample.input_tokens), first_output_ms(&sample, self.metric)?))
             })
         };
         let comparable =
             times().filter(|(tokens, _)| lengths.contains(tokens)).map(|(_, time)| time).collect();
         let first = self.first.and_then(|first| {
             let streamed = first.ttft.or(first.ttfa).filter(|_| self.metric != Metric::E2el);
-            Some(scaled_up(first.input_tokens, to_ms(streamed.or(first.e2el)?)))
+            Some(scaled_up(length(first.audio, Some(first.input_tokens)), to_ms(streamed.or(first.e2el)?)))
         });
         let from_other_lengths =
             || select(&mut times().map(|(tokens, time)| scaled_up(tokens, time)).collect::<Vec<_>>(), 0.5);
