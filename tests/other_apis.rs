@@ -112,3 +112,16 @@ fn speech_that_is_made_more_slowly_than_it_plays_has_gaps() {
         assert!(number(&step["ttfa_ms"]["p50"]) >= 50.0 && step["tpot_ms"].is_null(), "{step}");
     }
 }
+
+#[test]
+fn rows_with_one_text_and_different_images_are_not_taken_for_cached_prompts() {
+    let dir = TestDir::new();
+    let row = |nth| {
+        format!(
+            "{}\n",
+            json!({"prompt": "Describe this image in full.", "image": format!("https://example.com/{nth}.png")})
+        )
+    };
+    dir.write("rows.jsonl", &(0..6).map(row).collect::<String>());
+    assert!(step(&dir, "sim", "--data rows.jsonl --output-tokens 1")["best_cache_hit_rate"].is_null());
+}

@@ -142,6 +142,9 @@ impl Summary {
                 self.setup.server.clone_from(server);
                 self.setup.withheld.clone_from(withheld);
                 self.setup.workload_info.clone_from(workload);
+                for class in &mut self.setup.classes {
+                    class.has_media |= workload.classes_with_media.contains(&class.name);
+                }
                 self.setup.since_epoch = since_epoch;
             }
             Event::Clock { since_epoch } => self.shifted_start = Some(since_epoch),

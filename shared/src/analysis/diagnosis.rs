@@ -128,7 +128,7 @@ fn no_strain(summary: &Summary, step: usize, meets_objectives: bool) -> Option<D
     ))
 }
 
-/// A replica that is slow in most steps explains the strain. The other rules would compare its replies with those of
+/// A replica that is slow in most steps explains slow replies. The other rules compare its replies with those of
 /// another replica when idle.
 fn slow_replica(strain: &Strain<'_>) -> Option<Evidence> {
     replicas::find(strain.summary, strain.steps).into_iter().find_map(|finding| match finding {
@@ -152,21 +152,27 @@ fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
         return Diagnosis::of_class(strain, evidence);
     }
     let slow = strain.over_limit(limit);
-    let evidence =
-        failures::explain(strain, missed, slow.len()).or_else(|| slow_replica(strain)).unwrap_or_else(|| {
-            let is_in_decode = match limit {
-                Some((metric, _)) if !metric.starts_at_send() => true,
-                Some((Metric::Ttft | Metric::Ttfa, _)) => false,
-                _ => strain.added_in_decode(&slow) > strain.added_before_decode(&slow).max(0.0),
-            };
-            let server_share = strain.figures.sessions.and_then(|sessions| sessions.server_share);
-            match server_share
-                .filter(|_| missed.is_some_and(Objective::is_on_sessions) && strain.degree() < 1.0)
-            {
-                Some(server_share @ ..MAX_SHARE_WITH_LONG_WAITS) => Evidence::LongWaits { server_share },
-                _ if is_in_decode => strain.with_cache_loss(decode::explain(strain, &slow, limit)),
-                _ => strain.with_cache_loss(first_token::explain(strain, &slow, limit)),
-            }
-        });
+    let evidence = failures::explain(strain, missed, slow.len()).unwrap_or_else(|| {
+        let is_in_decode = match limit {
+            Some((metric, _)) if !metric.starts_at_send() => true,
+            Some((Metric::Ttft | Metric::Ttfa, _)) => false,
+            _ => strain.added_in_decode(&slow) > strain.added_before_decode(&slow).max(0.0),
+        };
+        let server_share = strain.figures.sessions.and_then(|sessions| sessions.server_share);
+        match server_share.filter(|_| missed.is_some_and(Objective::is_on_sessions) && strain.degree() < 1.0)
+        {
+            Some(server_share @ ..MAX_SHARE_WITH_LONG_WAITS) => Evidence::LongWaits { server_share },
+            _ if is_in_decode => strain.with_cache_loss(decode::explain(strain, &slow, limit)),
+            _ => strain.with_cache_loss(first_token::explain(strain, &slow, limit)),
+        }
+    });
+    let is_slowness = matches!(
+        evidence,
+        Evidence::SlowFirstOutput { .. }
+            | Evidence::SlowDecode { .. }
+            | Evidence::SlowAudio { .. }
+            | Evidence::Pauses { .. }
+    );
+    let evidence = is_slowness.then(|| slow_replica(strain)).flatten().unwrap_or(evidence);
     Diagnosis { common_header: strain.common_header(&slow), ..Diagnosis::of_class(strain, evidence) }
 }

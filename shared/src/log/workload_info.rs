@@ -1,6 +1,6 @@
 //! What is learnt about a workload before the run, from its files, its tokenizer and the probe.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,9 @@ pub struct WorkloadInfo {
     /// The digest of the rows that were read from each class's dataset, by the class's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub data_digests: BTreeMap<String, String>,
+    /// The names of the classes whose datasets have images, audio or video.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub classes_with_media: BTreeSet<String>,
     /// The digest of the requests that were read from the trace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_digest: Option<String>,

@@ -99,8 +99,8 @@ pub struct ClassSetup {
     pub share: Option<f64>,
     /// The class's prompts come from a file, so their planned lengths may be only estimates.
     pub has_data: bool,
-    /// The class's prompts have images.
-    pub has_images: bool,
+    /// The class's prompts have images, audio or video.
+    pub has_media: bool,
     /// The class's replies end by themselves, so that they can be graded.
     pub is_graded: bool,
 }
@@ -114,7 +114,7 @@ impl Setup {
             name: class.name.clone(),
             share: ((kind.trace().is_none() && !plan.is_batch()) || plan.classes.len() == 1).then_some(share),
             has_data: class.data.is_some(),
-            has_images: class.image_count() > 0,
+            has_media: class.image_count() > 0,
             is_graded: class.is_graded(),
         });
         let spending_limits = [
@@ -186,10 +186,10 @@ impl Setup {
 }
 
 impl ClassSetup {
-    /// The tokens of a prompt that no earlier request had. Returns `None` for a class with images,
+    /// The tokens of a prompt that no earlier request had. Returns `None` for a class with media,
     /// because only the server knows how many tokens an image is.
     pub(super) fn new_in_prompt(&self, record: &Record, template: Option<u32>) -> Option<u32> {
-        let planned = Some(record.planned_input_tokens).filter(|&planned| planned > 0 && !self.has_images)?;
+        let planned = Some(record.planned_input_tokens).filter(|&planned| planned > 0 && !self.has_media)?;
         let new = planned.saturating_sub(record.reusable_tokens);
         Some(match record.input_tokens {
             None => new,

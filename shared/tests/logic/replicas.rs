@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
-use loadline_sim::rig::{Run, plan, play, slots, sweep};
+use loadline_sim::rig::{Run, ms, plan, play, slots, sweep};
 use loadline_view::words;
 
 use crate::Worded;
@@ -63,6 +63,15 @@ fn a_slow_replica_that_misses_the_objective_is_the_bottleneck() {
         record.e2el = record.e2el.map(|e2el| e2el * 2)
     });
     assert!(run.answer().contains("One replica is slow"), "{}", run.answer());
+}
+
+#[test]
+fn a_slow_replica_does_not_hide_that_requests_were_sent_late() {
+    let run = on_three("load.requests = 90", "slo = 'ttft=700ms'", |record| {
+        record.e2el = record.e2el.map(|e2el| e2el * 2);
+        (record.sent, record.ended) = (record.sent.map(|sent| sent + ms(2e3)), record.ended + ms(2e3));
+    });
+    assert!(run.warns("slow_replica") && run.answer().contains("ms late"), "{}", run.answer());
 }
 
 #[test]

@@ -85,6 +85,10 @@ impl Dialect for Transcriptions {
         if json["type"] == DONE_EVENT && json["text"].is_string() {
             text.answer.clear();
         }
+        // Segments are whole phrases, and a server may trim the space between them.
+        if !text.answer.is_empty() && json["text"].as_str().is_some_and(|segment| !segment.starts_with(' ')) {
+            text.answer.push(' ');
+        }
         let pieces = [&json["text"], &json["delta"], &json["choices"][0]["delta"]["content"]];
         text.answer.extend(pieces.into_iter().find_map(Value::as_str));
     }

@@ -33,6 +33,7 @@ fn each_form_of_a_transcription_gives_its_text() {
         delta("Good") + &delta(" day") + &data(json!({"type": "transcript.text.done", "text": "Good day"})),
         chunk("Good") + &chunk(" day") + "data: [DONE]\n\n",
         data(json!({"text": "Good"})) + &data(json!({"text": " day"})),
+        data(json!({"text": "Good"})) + &data(json!({"text": "day"})),
         "data: Good\n\ndata:  day\n\n".into(),
     ] {
         assert_eq!(transcribe(Transcriptions, &body).answer, "Good day", "{body}");

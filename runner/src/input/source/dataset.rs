@@ -67,7 +67,7 @@ pub fn read(
         Some(_) => Division::AtCalls,
     };
     let parser = RowParser { api, prompt_field, division, answer_field };
-    let mut digest = Digest::default();
+    let (mut digest, mut has_media) = (Digest::default(), false);
     let mut take = |mut row: Row, notes: &mut Notes| {
         let position = row.position;
         let media = api.has_messages().then(|| RowMedia::take(&mut row)).transpose()?;
@@ -80,7 +80,7 @@ pub fn read(
         }
         check(plan, &parsed_row)?;
         if let Some(media) = media {
-            media.attach(api, &mut parsed_row.dataset_turns, &folder, &mut dataset.media)?;
+            has_media |= media.attach(api, &mut parsed_row.dataset_turns, &folder, &mut dataset.media)?;
         }
         if answer_field.is_some() {
             let Some(RowAnswer { answer, meanings, .. }) = parsed_row.answer.take() else {
@@ -128,6 +128,9 @@ pub fn read(
         &(describe(api, &outline) + &describe_media(api, &dataset, outline.len())),
         workload_info,
     );
+    if has_media || dataset.has_media() {
+        workload_info.classes_with_media.insert(class.name.clone());
+    }
     workload_info.data_digests.insert(class.name.clone(), digest.into_hex());
     workload_info
         .warnings

@@ -46,14 +46,16 @@ impl RowMedia {
     }
 
     /// Turns the files that the messages of `turns` name into parts, and adds the row's media to its first prompt. A part
-    /// that names no file, as in Hugging Face's chat templates, marks the place of the row's next one.
+    /// that names no file, as in Hugging Face's chat templates, marks the place of the row's next one. Returns whether the row
+    /// has any media.
     pub fn attach(
         mut self,
         api: Api,
         turns: &mut [DatasetTurn],
         folder: &Folder,
         files: &mut MediaFiles,
-    ) -> Result<()> {
+    ) -> Result<bool> {
+        let mut has_media = !self.0.is_empty();
         let mut part_of = |medium: Medium, reference: Reference| match reference {
             _ if medium != Medium::Image && api != Api::Chat => Err(Invalid::new(
                 format!("the row has {}, which the {api} API does not take", medium.name()),
@@ -64,6 +66,7 @@ impl RowMedia {
         };
         for part in turns.iter_mut().flat_map(|turn| &mut turn.messages).flat_map(prompt::parts_mut) {
             let Some((medium, named)) = medium_of(part) else { continue };
+            has_media = true;
             let reference = match named.map(Reference::of).transpose()? {
                 Some(Reference::Url(_)) if part["type"] == format!("{}_url", medium.name()) => continue,
                 Some(reference) => reference,
@@ -92,7 +95,7 @@ impl RowMedia {
                 prompt::attach(message, part_of(medium, reference)?);
             }
         }
-        Ok(())
+        Ok(has_media)
     }
 }
 
