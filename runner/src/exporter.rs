@@ -21,7 +21,7 @@ use self::series::Series;
 use crate::error::{Error, Result};
 use crate::os::runtime;
 
-/// The header that tells a scraper, which will come again, from someone who only looks at the page.
+/// Prometheus sends this header, and a browser does not. Only a client with it is expected to come again.
 const SCRAPER_HEADER: &str = "x-prometheus-scrape-timeout-seconds";
 /// The default interval of Prometheus, which is assumed until a second scrape shows the real one.
 const MAX_INTERVAL: Duration = Duration::from_secs(60);

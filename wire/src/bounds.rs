@@ -97,7 +97,12 @@ impl Bounds {
 
     /// The most bytes of a reply that is not streamed.
     pub(crate) fn max_whole_bytes(&self) -> usize {
-        MAX_EVENT_BYTES + BYTES_PER_ITEM * self.items.unwrap_or(0) as usize
+        MAX_EVENT_BYTES + self.bytes_for_items()
+    }
+
+    /// The further bytes that a reply may have for its vectors or scores.
+    fn bytes_for_items(&self) -> usize {
+        BYTES_PER_ITEM * self.items.unwrap_or(0) as usize
     }
 
     /// Fails a reply that does not have an item for each text, or for the best few if the request asks only for those.
@@ -135,7 +140,7 @@ impl Bounds {
         let usual_fillers = 2 * u64::from(chunks) + KEEP_ALIVES_PER_SECOND * received.elapsed.as_secs();
         let fillers = received.fillers.saturating_sub(usual_fillers);
         let max_chunks = || self.output_limit() * OVERRUN_FACTOR + SPARE_CHUNKS;
-        let of_items = BYTES_PER_ITEM as u64 * u64::from(self.items.unwrap_or(0));
+        let of_items = self.bytes_for_items() as u64;
         let of_audio = if received.has_audio { AUDIO_BYTES } else { 0 };
         let excess =
             if received.bytes > SPARE_BYTES + BYTES_PER_CHUNK * u64::from(chunks) + of_items + of_audio {

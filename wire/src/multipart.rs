@@ -3,7 +3,7 @@
 use memchr::memmem;
 use serde_json::{Map, Value};
 
-use crate::prompt::Upload;
+use crate::prompt::{Upload, as_list};
 
 /// The line between the parts of a body.
 const BOUNDARY: &str = "loadline-7c1f0b5e9a3d4286b0e4d1a6f38c52e7";
@@ -23,7 +23,7 @@ pub(crate) fn write(fields: &Map<String, Value>, upload: &Upload) -> Vec<u8> {
     };
     let mut start = String::new();
     for (name, value) in fields {
-        for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+        for item in as_list(value) {
             let text = item.as_str().map_or_else(|| item.to_string(), Into::into);
             start.extend([&head(name, ""), &text, "\r\n"]);
         }

@@ -172,6 +172,11 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 
+/// The items of a list. Any other value is the only item.
+pub fn as_list(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 /// The parts of a message whose content is a list.
 pub fn parts_mut(message: &mut Value) -> impl Iterator<Item = &mut Value> {
     message.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten()

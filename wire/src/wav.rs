@@ -1,4 +1,5 @@
-//! The header of a WAV file. A stream's header cannot know its length, so readers of whole files refuse it.
+//! The header of a WAV file. It is read here and not by a library, because the header of a stream gives no true length,
+//! and the libraries for whole files refuse that.
 
 use std::time::Duration;
 

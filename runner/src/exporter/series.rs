@@ -104,8 +104,8 @@ fn registered<T: Collector + Clone + 'static>(registry: &Registry, collector: pr
     collector
 }
 
-/// `values`, and then `more` of them.
-fn with<'a>(values: &'a [String], more: &[&'a str]) -> Vec<&'a str> {
+/// The `values` of `REQUEST_LABELS`, followed by the values of `more` labels that only one series has.
+fn with_more_labels<'a>(values: &'a [String], more: &[&'a str]) -> Vec<&'a str> {
     values.iter().map(String::as_str).chain(more.iter().copied()).collect()
 }
 
@@ -171,7 +171,7 @@ impl Series {
         // A counter that is first scraped above zero would lose its first requests to `increase`.
         for values in series.label_values.values().flat_map(HashMap::values) {
             for more in [["ok", "true"], ["ok", "false"], ["error", "true"], ["error", "false"]] {
-                series.requests.with_label_values(&with(values, &more));
+                series.requests.with_label_values(&with_more_labels(values, &more));
             }
         }
         series
@@ -199,12 +199,17 @@ impl Series {
             return self.retries.with_label_values(values).inc();
         }
         self.requests
-            .with_label_values(&with(values, &[&record.outcome.to_string(), &record.measured.to_string()]))
+            .with_label_values(&with_more_labels(
+                values,
+                &[&record.outcome.to_string(), &record.measured.to_string()],
+            ))
             .inc();
         let sample = Sample::from(record);
         if let (Outcome::Ok | Outcome::Error, Some(served)) = (record.outcome, sample.served()) {
             let error = record.error.as_ref().map(|failure| failure.kind.to_string()).unwrap_or_default();
-            self.duration.with_label_values(&with(values, &[&error])).observe(served.as_secs_f64());
+            self.duration
+                .with_label_values(&with_more_labels(values, &[&error]))
+                .observe(served.as_secs_f64());
         }
         if record.is_ok() {
             self.add_success(record, &sample, values);
@@ -224,7 +229,7 @@ impl Series {
         }
         for (kind, tokens) in [("input", record.input_tokens), ("output", record.output_tokens)] {
             tokens.into_iter().for_each(|tokens| {
-                self.tokens.with_label_values(&with(values, &[kind])).observe(tokens.into())
+                self.tokens.with_label_values(&with_more_labels(values, &[kind])).observe(tokens.into())
             });
         }
         let amounts = [

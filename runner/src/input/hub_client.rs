@@ -60,6 +60,12 @@ pub fn request(
     Err(ureq::Error::TooManyRedirects)
 }
 
+/// The HTTP status of `error`, if the hub refused the request. The hub gives the same answer for a gated repository as
+/// for one that does not exist.
+pub fn refusal(error: &ureq::Error) -> Option<u16> {
+    if let ureq::Error::StatusCode(status @ (401 | 403 | 404)) = *error { Some(status) } else { None }
+}
+
 /// Creates a file atomically, because the tasks of a job may share one cache. An existing file is kept.
 pub fn create(path: &Path, mut contents: impl Read) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);

@@ -69,7 +69,8 @@ impl PreparedRun {
         caller: &Caller,
     ) -> Result<RunOutcome> {
         let Self { plan, sources, place, waiting, cutoff } = self;
-        // A port that is taken must show before a long wait for the server, and before any request that is paid for.
+        // The port is opened and closed again, so that a port in use fails the run before it waits for the server or
+        // sends a request that is paid for.
         plan.prometheus.map(exporter::listen).transpose()?;
         let waiting = waiting.unwrap_or_else(|| Waiting::announce(&plan, grants, &place));
         let pending = Pending { place, waiting, interrupts, observer: &*caller.observer };

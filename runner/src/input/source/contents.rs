@@ -106,7 +106,7 @@ enum Kind {
     /// UTF-8 JSON, which may have all its rows on one line.
     Json,
     /// UTF-16, in which any byte may occur.
-    Wide,
+    Utf16,
     Parquet,
 }
 
@@ -163,7 +163,7 @@ impl LimitChecker {
                 false => Invalid::new("it is over 2 GiB once decompressed", "Use a part of it"),
             });
         }
-        if matches!(self.kind, Kind::Wide | Kind::Parquet) { Ok(()) } else { self.add_text(chunk) }
+        if matches!(self.kind, Kind::Utf16 | Kind::Parquet) { Ok(()) } else { self.add_text(chunk) }
     }
 
     fn add_text(&mut self, chunk: &[u8]) -> Result<()> {
@@ -197,7 +197,7 @@ fn kind_of(start: &[u8]) -> Result<Kind> {
     let (encoding, bom_length) = encoding_rs::Encoding::for_bom(start).unwrap_or((encoding_rs::UTF_8, 0));
     Ok(match start[bom_length..].trim_ascii_start().first() {
         _ if start.starts_with(PARQUET) => Kind::Parquet,
-        _ if encoding != encoding_rs::UTF_8 => Kind::Wide,
+        _ if encoding != encoding_rs::UTF_8 => Kind::Utf16,
         Some(b'[' | b'{') => Kind::Json,
         _ => Kind::Lines,
     })

@@ -123,11 +123,7 @@ pub fn read(
         return Err(Invalid::new(cause, "Check that it is the right file").at(path));
     }
     check_lists(api, class, &mut outline).map_err(at_path)?;
-    notes.report(
-        path,
-        &(describe(api, &outline) + &describe_media(api, &dataset, outline.len())),
-        workload_info,
-    );
+    notes.report(path, &(describe(api, &outline) + &describe_media(api, &dataset)), workload_info);
     if has_media || dataset.has_media() {
         workload_info.classes_with_media.insert(class.name.clone());
     }
@@ -256,13 +252,10 @@ fn describe(api: Api, outline: &DatasetLengths) -> String {
     format!("{rows} of about {mean}{}", lengths.collect::<String>())
 }
 
-/// The clause on the files of media in a dataset of so many `rows`, or on the recordings whose words are known.
-fn describe_media(api: Api, dataset: &Dataset, rows: usize) -> String {
+/// The clause on the files of media in a dataset, or on the recordings whose words are known.
+fn describe_media(api: Api, dataset: &Dataset) -> String {
     match api.takes_audio() {
-        true => format!(
-            "; the spoken text is known for {}",
-            number((0..rows).filter(|&row| dataset.spoken(row).is_some()).count() as f64)
-        ),
+        true => format!("; the spoken text is known for {}", number(dataset.rows_with_spoken_text() as f64)),
         false if dataset.has_media() => ", besides their images, audio or video".into(),
         false => String::new(),
     }

@@ -145,7 +145,7 @@ impl Repository {
         let builder = ApiBuilder::from_cache(self.cache.clone()).with_endpoint(endpoint()?);
         let api = builder.with_token(None).with_retries(RETRIES).build();
         match api.and_then(|api| api.repo(self.repo.clone()).download(file)) {
-            Err(ApiError::RequestError(error)) if refusal(&error).is_some() => {
+            Err(ApiError::RequestError(error)) if hub_client::refusal(&error).is_some() => {
                 self.download_directly(&url, file).map_err(failure)
             }
             result => result.map_err(not_downloaded),
@@ -173,13 +173,8 @@ fn endpoint() -> Result<String> {
     hub_settings::endpoint()
 }
 
-/// The status with which the hub answers alike for a gated dataset and for one that does not exist.
-fn refusal(error: &ureq::Error) -> Option<u16> {
-    if let ureq::Error::StatusCode(status @ (401 | 403 | 404)) = *error { Some(status) } else { None }
-}
-
 fn failure(error: ureq::Error) -> Invalid {
-    match refusal(&error) {
+    match hub_client::refusal(&error) {
         Some(status) => Invalid::new(
             format!("the hub does not have it, or does not give it out (HTTP {status})"),
             "Check the name and the path, with their letter case. For a gated or private dataset, set HF_TOKEN or run `hf auth login`",

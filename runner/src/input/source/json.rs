@@ -55,7 +55,8 @@ pub fn each_row(mut portions: Portions, notes: &mut Notes, take: RowHandler<'_>)
 impl Reader {
     /// Reads the values that are complete in a portion. Returns the number of bytes that they take.
     fn read(&mut self, portion: &Portions, notes: &mut Notes, take: RowHandler<'_>) -> Result<usize> {
-        // The parser takes a number that is cut after one of these for a wrong number, and not for a cut one.
+        // A portion may end inside a number, as in `1.` or `2e-`. The parser calls that an invalid number and not an
+        // early end, so such characters are left for the next portion.
         let cut_number: &[char] = if portion.is_last() { &[] } else { &['.', 'e', 'E', '+', '-'] };
         let (text, mut used) = (portion.text().trim_end_matches(cut_number), 0);
         let mut lines = portion.lines(text);

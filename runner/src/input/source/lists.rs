@@ -3,9 +3,10 @@
 use loadline_shared::analysis::warning::files::RowChange;
 use loadline_shared::base::text::Invalid;
 use loadline_shared::plan::MAX_INPUTS;
+use loadline_wire::prompt::as_list;
 use serde_json::Value;
 
-use super::row::{Row, as_written, is_blank, matches_any};
+use super::row::{Row, as_written, is_blank, matches_any, named_or};
 use super::settings::list_in_cell;
 use super::{Notes, Result};
 
@@ -35,12 +36,11 @@ const DOCUMENT_FIELDS: [&[&str]; 3] = [
 
 /// Whether these field names are those of a query and its documents. `query_field` is what `--prompt-field` names.
 pub fn has_documents(names: &[&str], query_field: Option<&str>) -> bool {
-    let is_query =
-        |name: &&str| matches_any(name, query_field.as_ref().map_or(&QUERY_FIELDS, std::slice::from_ref));
+    let is_query = |name: &&str| matches_any(name, named_or(&query_field, &QUERY_FIELDS));
     let is_document = |name: &&str| {
         is_numbered_document(name) || DOCUMENT_FIELDS.iter().any(|wanted| matches_any(name, wanted))
     };
-    // `text` may be either, but not both.
+    // A field named `text` may hold the query or a document, so the two must be different fields.
     names
         .iter()
         .any(|query| is_query(query) && names.iter().any(|other| other != query && is_document(other)))
@@ -55,7 +55,7 @@ fn is_numbered_document(name: &str) -> bool {
 
 /// Takes out a row's query and then its documents. The result is empty if either is blank.
 pub fn take_documents(row: &mut Row, query_field: Option<&str>, notes: &mut Notes) -> Result<Vec<String>> {
-    let query = row.take(query_field.as_ref().map_or(&QUERY_FIELDS, std::slice::from_ref))?;
+    let query = row.take(named_or(&query_field, &QUERY_FIELDS))?;
     let query = query.map(|(name, query)| text(&query).map_err(|invalid| invalid.at(name))).transpose()?;
     let mut documents = Vec::new();
     let numbered: Vec<String> =
@@ -74,7 +74,7 @@ pub fn take_documents(row: &mut Row, query_field: Option<&str>, notes: &mut Note
 /// Takes out a row's list of texts to embed, if it has one. `field` is what `--prompt-field` names.
 pub fn take_texts(row: &mut Row, field: Option<&str>, notes: &mut Notes) -> Result<Option<Vec<String>>> {
     let usual = [&TEXT_FIELDS[..], &PROMPT_FIELDS].concat();
-    let wanted = field.as_ref().map_or(&usual[..], std::slice::from_ref);
+    let wanted = named_or(&field, &usual);
     for (name, value) in row.fields.iter_mut().filter(|(name, _)| matches_any(name, wanted)) {
         *value = list_in_cell(name, value.take())?;
     }
@@ -100,7 +100,7 @@ fn texts(name: &str, value: Value, row: &Row, notes: &mut Notes) -> Result<Vec<S
     let value = list_in_cell(name, value)?;
     let list = value.get("passage_text").unwrap_or(&value);
     let mut texts = Vec::new();
-    for item in list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice) {
+    for item in as_list(list) {
         let item = item.get("text").unwrap_or(item);
         match is_blank(item) {
             true => notes.add(RowChange::EmptyText, row.position),

@@ -22,7 +22,7 @@ use super::{Result, audio};
 use crate::input::digest::Digest;
 use crate::os::text_file;
 
-/// A file is in memory while it is sent, and for a moment three times over.
+/// A file is in memory while its request is sent. Making the request briefly takes three times the size of the file.
 const MAX_FILE_MIB: u64 = 256;
 const MAX_NAME_CHARS: usize = 120;
 /// The first bytes of a file, which show its format.

@@ -38,7 +38,7 @@ impl RowMedia {
             };
             let Some(value) = row.take_if(&names.each_ref().map(String::as_str), is_file)? else { continue };
             let value = list_in_cell(medium.name(), value)?;
-            for each in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+            for each in prompt::as_list(&value) {
                 media.push((medium, Reference::of(each).map_err(|invalid| invalid.at(medium.name()))?));
             }
         }
@@ -102,7 +102,7 @@ impl RowMedia {
 /// The medium of a part such as `image_url` or `image`, and the value that names its file if it has one. A part that holds
 /// its own bytes, or an id of the server's, is left as it is.
 fn medium_of(part: &Value) -> Option<(Medium, Option<&Value>)> {
-    // Base64 has no dot, and the name of a file has.
+    // This field holds Base64, which never has a dot. A text with a dot is therefore the name of a file.
     if let data @ Value::String(text) = &part["input_audio"]["data"] {
         return text.contains('.').then_some((Medium::Audio, Some(data)));
     }

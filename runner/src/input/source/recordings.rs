@@ -11,7 +11,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::media::{Folder, MediaFiles, Reference};
 use super::messages::DatasetTurn;
-use super::row::{Position, Row, as_written, matches_any, quoted_names};
+use super::row::{Position, Row, as_written, matches_any, named_or, quoted_names};
 use super::shape::ParsedRow;
 use super::{HeaderRules, Notes, Result, RowHandler, audio, each_row, extension};
 use crate::os::text_file;
@@ -62,7 +62,7 @@ fn is_audio(path: &Path) -> bool {
 pub fn each_recording(path: &Path, field: Option<&str>, take: RowHandler<'_>) -> Result<Notes> {
     if !path.is_dir() && !is_audio(path) {
         let header = HeaderRules {
-            fits: &|names| names.iter().any(|name| matches_any(name, audio_fields(&field))),
+            fits: &|names| names.iter().any(|name| matches_any(name, named_or(&field, &AUDIO_FIELDS))),
             missing_fields_error: &missing_fields_error,
             allows_plain_text: true,
         };
@@ -138,10 +138,6 @@ fn text_beside(audio: &Path) -> Result<Option<String>> {
     path.map(read).transpose()
 }
 
-fn audio_fields<'a>(field: &'a Option<&'a str>) -> &'a [&'a str] {
-    field.as_ref().map_or(&AUDIO_FIELDS, std::slice::from_ref)
-}
-
 fn missing_fields_error(names: &[&str]) -> Invalid {
     let has = quoted_names(names.iter().copied());
     let remedy = format!(
@@ -158,10 +154,10 @@ pub fn shape(
     files: &mut MediaFiles,
     notes: &mut Notes,
 ) -> Result<ParsedRow> {
-    if !row.has(audio_fields(&field)) {
+    if !row.has(named_or(&field, &AUDIO_FIELDS)) {
         return Err(missing_fields_error(&row.names().collect::<Vec<_>>()));
     }
-    let Some((name, audio)) = row.take(audio_fields(&field))? else {
+    let Some((name, audio)) = row.take(named_or(&field, &AUDIO_FIELDS))? else {
         notes.add(RowChange::NoAudio, row.position);
         return Ok(ParsedRow::default());
     };
@@ -179,7 +175,7 @@ pub fn shape(
     let spoken = row.take(&SPOKEN_FIELDS)?.map(|(_, spoken)| as_written(&spoken).trim().to_owned());
     let language =
         row.take_if(&["language"], |language| language.as_str().is_some_and(|code| code.len() == 2))?;
-    // The length is measured, so a stated one is not missed.
+    // loadline measures the length itself. The row's own is taken out, so that it gets no warning as an unused field.
     row.take(&["duration"])?;
     notes.add_remaining_as_unused(FieldScope::Row, &row);
     let messages = vec![json!({"role": "user", "content": [added.placeholder]})];

@@ -155,3 +155,8 @@ impl Row {
         self.take(wanted)?.map(tokens).transpose()
     }
 }
+
+/// The one field that the user `named`, or else the `usual` fields.
+pub fn named_or<'a>(named: &'a Option<&'a str>, usual: &'a [&'a str]) -> &'a [&'a str] {
+    named.as_ref().map_or(usual, std::slice::from_ref)
+}

@@ -134,6 +134,11 @@ impl Dataset {
         self.answers.get(row)
     }
 
+    /// The number of rows that give the words in their audio.
+    pub(super) fn rows_with_spoken_text(&self) -> usize {
+        self.rows.iter().filter(|row| !row.spoken.is_empty()).count()
+    }
+
     /// The words in the audio of a row, if the file gives them.
     pub fn spoken(&self, row: usize) -> Option<String> {
         let extent = Some(self.rows[row].spoken).filter(|extent| !extent.is_empty())?;

@@ -19,6 +19,8 @@ const LINE_ENDS: [char; 2] = ['\n', '\r'];
 /// The limit on the non-blank lines above the header.
 const MAX_LINES_ABOVE_HEADER: usize = 30;
 const MAX_HEADER_BYTES: usize = 1 << 20;
+/// A quote that stays open for longer than this is taken for a stray one, so a portion may end after it.
+const MAX_OPEN_QUOTE_BYTES: usize = 1 << 20;
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 const COUNT_UNITS: [&str; 5] = ["tokens", "token", "tok", "toks", "count"];
 
@@ -148,7 +150,7 @@ impl Table {
             let end = records.position().byte() as usize;
             let has_open_quote =
                 || memchr::memchr_iter(b'"', &text.as_bytes()[last_start..start]).count() % 2 == 1;
-            if start - last_start > MAX_HEADER_BYTES || !has_open_quote() {
+            if start - last_start > MAX_OPEN_QUOTE_BYTES || !has_open_quote() {
                 last_start = start;
             }
             start = end;

@@ -63,14 +63,13 @@ impl HubFile<'_> {
         }
         let url = Url::parse(&format!("{}/{model}/resolve/main/{name}", hub_settings::endpoint()?));
         let url = url.map_err(|error| Error::bad_input(error, "Check the name of the model"))?;
-        fetch(&url, max_bytes).map_err(|error| match error {
-            // The hub answers alike for a gated model and for one that does not exist.
-            ureq::Error::StatusCode(status @ (401 | 403 | 404)) => Error::bad_input(
+        fetch(&url, max_bytes).map_err(|error| match hub_client::refusal(&error) {
+            Some(status) => Error::bad_input(
                 format!("{model} is not a local file, and the hub has no {name} for it (HTTP {status})"),
                 "Check the name. For a gated model, set HF_TOKEN or run `hf auth login`. \
                  If the model has no such file, leave out --tokenizer",
             ),
-            error => Error::could_not_measure(
+            None => Error::could_not_measure(
                 format!("cannot download the tokenizer {model}: {error}"),
                 "Download its tokenizer.json elsewhere, and name that file",
             ),
