@@ -202,14 +202,19 @@ class Vllm:
 class MiniVllm:
     """Runs miniVLLM's `LLMEngine` step by step. The options are keys of its configuration."""
 
+    WORKER_KEYS = ("distributed_init_method", "shared_memory_name", "shared_memory_size")
+
     def __init__(self, load: Load) -> None:
         torch = import_module("torch")
         if not torch.cuda.is_available():
             raise RuntimeError("miniVLLM needs CUDA, and this PyTorch finds no GPU")
-        # Earlier versions have other configuration keys, and some run on random weights.
+        # Other versions have other configuration keys, and some run on random weights.
         scheduler = import_module("myvllm.engine.scheduler").Scheduler
         if "max_model_length" not in inspect.signature(scheduler).parameters:
-            raise RuntimeError("this miniVLLM is not a known version; install its commit 72dd681")
+            raise RuntimeError(
+                "this version of miniVLLM is not supported; "
+                "install commit ee950af of github.com/KevinWu8192/MinivLLM-Fixed"
+            )
         architecture = self.architecture(load.model)
         # miniVLLM silently ends a reply at this length, and cannot split a longer prefill.
         default_length = min(2 * load.longest + 256, architecture["max_position"])
@@ -224,11 +229,30 @@ class MiniVllm:
             "gpu_memory_utilization": 0.9,
             "world_size": 1,
         }
+        # miniVLLM ignores an unknown key, so each of its values would measure the same engine.
+        if unknown := load.options.keys() - {*self.settings, *architecture, *self.WORKER_KEYS}:
+            known = ", ".join(self.settings)
+            raise ValueError(f"miniVLLM has no option {min(unknown)}; use one of {known}")
         self.settings |= {key: load.options[key] for key in self.settings if key in load.options}
+        self.is_length_estimated = "max_model_length" not in load.options
         config = {**architecture, **self.settings, **load.options}
         self.engine = import_module("myvllm.engine.llm_engine").LLMEngine(config)
+        # The cached tokens of each sequence's first prefill, by the sequence's id.
+        self.cached_tokens: dict[int, int] = {}
+        self.record_cached_tokens()
         self.tokenizer = self.engine.tokenizer
         self.description = "miniVLLM, " + describe(torch.cuda.get_device_name())
+
+    def record_cached_tokens(self) -> None:
+        """Reads the counts within each step, because miniVLLM resets them when a sequence ends."""
+        postprocess = self.engine.scheduler.postprocess
+
+        def record_and_postprocess(sequences: list[Any], tokens: list[int]) -> None:
+            for sequence in sequences:
+                self.cached_tokens.setdefault(sequence.seq_id, sequence.num_cached_tokens)
+            postprocess(sequences, tokens)
+
+        self.engine.scheduler.postprocess = record_and_postprocess
 
     @staticmethod
     def architecture(model: str) -> Json:
@@ -267,6 +291,12 @@ class MiniVllm:
         def to_sequence(request: Request) -> Any:
             if request.sampling.keys() - {"temperature"}:
                 raise ValueError("miniVLLM samples by temperature alone")
+            length, limit = len(request.ids) + request.max_tokens, self.settings["max_model_length"]
+            if self.is_length_estimated and length > limit:
+                raise ValueError(
+                    f"a prompt and its reply need {length} tokens, but max_model_length is {limit}; "
+                    "raise it with --engine-option"
+                )
             parameters = import_module("myvllm.sampling_parameters").SamplingParams(
                 max_tokens=request.max_tokens, ignore_eos=request.ignore_eos, **request.sampling
             )
@@ -284,10 +314,9 @@ class MiniVllm:
             at = clock.read()
             for sequence, reply in zip(sequences, replies, strict=True):
                 if sequence.num_completion_tokens > reply.output_tokens:
-                    # miniVLLM resets its count of cached tokens when a sequence ends.
-                    if not reply.times and not sequence.is_finished:
-                        reply.cached_tokens = sequence.num_cached_tokens
                     reply.add_token(at)
+        for sequence, reply in zip(sequences, replies, strict=True):
+            reply.cached_tokens = self.cached_tokens.pop(sequence.seq_id)
         return replies
 
 
