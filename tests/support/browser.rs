@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use fantoccini::actions::{InputSource, KeyAction, KeyActions, MouseActions, PointerAction};
 use fantoccini::elements::Element;
 use fantoccini::key::Key;
-use fantoccini::{Client, ClientBuilder, Locator};
+use fantoccini::{Client, ClientBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
@@ -17,6 +17,8 @@ use super::{Process, wait_for};
 const TIMEOUT_S: u64 = 120;
 /// chromedriver sometimes ends before it listens, so it is started up to this many times.
 const DRIVER_TRIES: usize = 3;
+/// The key under which WebDriver returns the id of an element.
+const ELEMENT_KEY: &str = "element-6066-11e4-a52e-4f735466cecf";
 
 pub struct Browser {
     client: Client,
@@ -113,12 +115,21 @@ impl Browser {
         });
     }
 
-    /// The first element that matches and holds `text`.
+    /// The first element that matches and holds `text`. One script both compares the texts and returns the element,
+    /// because the page may add or remove other elements between two scripts.
     #[track_caller]
     fn find(&self, selector: &str, text: &str) -> Element {
-        self.wait_for_text(selector, text);
-        let nth = self.texts(selector).iter().position(|content| content.contains(text)).unwrap();
-        self.runtime.block_on(self.client.find_all(Locator::Css(selector))).unwrap().swap_remove(nth)
+        let script = format!(
+            "[...document.querySelectorAll({})].find((each) => each.textContent.includes({}))",
+            json!(selector),
+            json!(text)
+        );
+        loop {
+            self.wait_for_text(selector, text);
+            if let Some(id) = self.eval(&script)[ELEMENT_KEY].as_str() {
+                return Element::from_element_id(self.client.clone(), id.to_owned().into());
+            }
+        }
     }
 
     #[track_caller]
