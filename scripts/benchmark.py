@@ -31,6 +31,7 @@ from pinned import (
     Cost,
     Server,
     cost_of,
+    cpu_by_thread,
     first_line,
     running,
     serving,
@@ -38,6 +39,8 @@ from pinned import (
 
 BUILT = Path(__file__).resolve().parent.parent / "target/release"
 STREAMS, WAVES, TOKENS = 1000, 4, 128
+# A rack of GPUs takes this many requests a second, and streams a million tokens in that time.
+RACK_RATE, RACK_TOKENS = 20_000, 50
 USUAL_SERVER = "--ttft-ms 50 --itl-ms 20"
 CPU, MEMORY = "CPU a token, µs", "peak memory, MB"
 
@@ -321,6 +324,26 @@ def threads(bench: Bench) -> Round:
     return results
 
 
+def each_thread(bench: Bench) -> Round:
+    """Measures each thread's CPU at 1,000 req/s, and scales it to a rack of GPUs."""
+    requests = 15_000
+    common = f"--no-probe --threads 1 --requests {requests} --output-tokens {RACK_TOKENS}"
+    loads = {
+        "256 input tokens": "--rate 1000 --input-tokens 256",
+        "4,096 input tokens": "--rate 1000 --input-tokens 4096",
+        "4 turns of 256": "--rate 250 --input-tokens 256 --turns 4",
+    }
+    results = {}
+    for name, load in loads.items():
+        with serving(BUILT / "witness", "--ttft-ms 50 --itl-ms 10") as server:
+            seconds = cpu_by_thread(bench.command(server, f"{common} {load}"), CLIENT_CORE)
+        results[f"{name}: cores at {RACK_RATE:,} req/s"] = {
+            thread: seconds[thread] / requests * RACK_RATE
+            for thread in ("load", "main", "bodies", "render")
+        }
+    return results
+
+
 CASES = {
     case.__name__: case
     for case in (
@@ -336,6 +359,7 @@ CASES = {
         size,
         saturation,
         threads,
+        each_thread,
     )
 }
 

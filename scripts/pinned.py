@@ -9,8 +9,9 @@ import ssl
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -99,6 +100,33 @@ def serving(
     tls: Command = ["--tls", certificate] if certificate else []
     with running([program, *flags.split(), *tls], cores) as process:
         yield Server(first_line(process), certificate)
+
+
+def cpu_by_thread(command: Command, cores: Cores) -> dict[str, float]:
+    """Runs loadline, and returns the CPU seconds that its threads took while it had a load thread.
+
+    Threads of one name are added up.
+    """
+    by_id: dict[str, tuple[str, float]] = {}
+    with running(command, cores) as process:
+        deadline = time.monotonic() + LONGEST_RUN_S
+        while process.poll() is None and time.monotonic() < deadline:
+            sample = {}
+            # A thread may end while its files are read.
+            with suppress(OSError):
+                for task in Path(f"/proc/{process.pid}/task").iterdir():
+                    is_main = task.name == str(process.pid)
+                    name = "main" if is_main else (task / "comm").read_text().strip()
+                    sample[task.name] = name, int((task / "schedstat").read_text().split()[0]) / 1e9
+            if any(name == "load" for name, _ in sample.values()):
+                by_id |= sample
+            time.sleep(0.05)
+        if process.returncode != 0:
+            raise SystemExit(f"{' '.join(map(str, command))} failed; run it by hand to see why")
+    by_name: dict[str, float] = defaultdict(float)
+    for name, seconds in by_id.values():
+        by_name[name] += seconds
+    return by_name
 
 
 def cost_of(command: Command, cores: Cores = CLIENT_CORE) -> Cost:

@@ -79,7 +79,7 @@ fn without_a_salt_prompts_share_no_start_and_follow_the_seed() {
 fn a_run_sends_what_its_dry_run_printed_on_any_number_of_threads() {
     let sorted = |bodies: Vec<Value>| bodies.iter().map(Value::to_string).collect::<BTreeSet<_>>();
     for load in ["--rate 300,400", "--concurrency 5"] {
-        for threads in [1, 3] {
+        for threads in [1, 3, 9] {
             let mock = Mock::start(|_| stream(&[0]));
             let flags =
                 "--model m --no-probe --requests 20 --salt s --input-tokens 8..30 --output-tokens 20~5";

@@ -7,8 +7,10 @@ mod counters;
 mod heartbeat;
 mod idle_sleep;
 mod listener;
+mod ordered_queue;
 mod prefetch;
-mod render_thread;
+mod render_pool;
+mod reply_texts;
 mod request_task;
 mod state;
 mod ticker;
@@ -28,11 +30,11 @@ use loadline_shared::load::schedule::Timetable;
 use loadline_shared::load::step::Traffic;
 use loadline_shared::log::event::{Cause, Event};
 use loadline_shared::log::record::Record;
-use loadline_wire::ReplyText;
 
 use self::counters::ThreadCounters;
 use self::prefetch::Prefetcher;
-use self::render_thread::RenderThread;
+use self::render_pool::RenderPool;
+use self::reply_texts::CountedText;
 pub use self::state::Context;
 use self::state::{EndedAttempt, TrafficState};
 pub use self::ticker::{Sender, TickObserver, Ticker};
@@ -47,6 +49,9 @@ use crate::net::scrape::Scraper;
 const HEAD_START: Duration = Duration::from_millis(2);
 /// The limit on load threads for each core. Even an idle thread wakes for its heartbeat.
 const MAX_THREADS_PER_CORE: u64 = 32;
+/// So many load threads share one thread that renders first turns, one that renders later turns, and one that reads
+/// the text of replies.
+const LOAD_THREADS_PER_HELPER: usize = 4;
 
 /// A traffic that is ready to start, and lacks only its start time.
 pub struct PreparedTraffic {
@@ -115,11 +120,11 @@ impl Driver {
         let burst = shard.part(traffic.step.opening_burst(), load).max(1);
         let max_concurrency =
             plan.limits.max_concurrency.map(|max_concurrency| shard.share(max_concurrency.get()) as usize);
-        let waiting = WaitQueue::new(
-            max_concurrency,
-            RenderThread::start(renderer.clone()).map_err(Error::out_of_resources)?,
-        );
-        let prefetcher = Prefetcher::start(renderer.clone(), shard.in_load(load), burst as usize, &waiting);
+        let threads = self.helper_threads();
+        let render_pool = RenderPool::start(renderer.clone(), threads).map_err(Error::out_of_resources)?;
+        let waiting = WaitQueue::new(max_concurrency, render_pool);
+        let prefetcher =
+            Prefetcher::start(renderer.clone(), shard.in_load(load), burst as usize, &waiting, threads);
         Ok(PreparedTraffic {
             traffic: *traffic,
             prefetcher: prefetcher.map_err(Error::out_of_resources)?,
@@ -154,27 +159,24 @@ impl Driver {
         (TaskStatus { at: self.context.clock.now(), counters, left: self.limiter().left() }, records)
     }
 
-    /// Reads the text of a reply, if it was kept, to check it and to count its tokens.
-    fn read_text(&mut self, EndedAttempt { mut record, transcript, expectation }: EndedAttempt) -> Record {
-        let Some(text) = transcript.map(|transcript| transcript.read()) else { return record };
-        self.recount(&mut record, &text);
+    /// The number of threads for each kind of work that the load threads hand over.
+    fn helper_threads(&self) -> usize {
+        self.workers.len().div_ceil(LOAD_THREADS_PER_HELPER).max(1)
+    }
+
+    /// Completes the record of an attempt with what its reply's `text` shows, if the text was kept.
+    fn complete_record(&mut self, attempt: EndedAttempt, text: Option<CountedText>) -> Record {
+        let EndedAttempt { mut record, expectation, .. } = attempt;
+        let Some(CountedText { text, tokens }) = text else { return record };
+        if let Some(tokens) = tokens {
+            self.recounted += i64::from(tokens) - i64::from(record.useful_tokens());
+            record.recount(tokens);
+        }
         if let Some(expectation) = expectation {
             self.checker
                 .check(&mut record, &text, &expectation, |text| self.context.servers[0].hide_secrets(text));
         }
         record
-    }
-
-    /// Counts the tokens of a reply with the tokenizer, if the server did not count them.
-    fn recount(&mut self, record: &mut Record, text: &ReplyText) {
-        let Some(tokenizer) = self.context.reply_tokenizer.as_ref().filter(|_| !record.has_usage()) else {
-            return;
-        };
-        let tokens = tokenizer.count(&text.reasoning) + tokenizer.count(&text.answer);
-        if tokens > 0 {
-            self.recounted += i64::from(tokens) - i64::from(record.useful_tokens());
-            record.recount(tokens);
-        }
     }
 
     /// Ends the threads, and returns the records of any requests that were still in flight.
@@ -188,7 +190,9 @@ impl Sender for Driver {
     fn take_records(&mut self) -> Vec<Record> {
         // The channel is drained before any counting, or this could go on for as long as replies keep arriving.
         let ended: Vec<EndedAttempt> = self.records.try_iter().collect();
-        ended.into_iter().map(|ended| self.read_text(ended)).collect()
+        let texts =
+            reply_texts::read_all(&ended, self.context.reply_tokenizer.as_deref(), self.helper_threads());
+        ended.into_iter().zip(texts).map(|(attempt, text)| self.complete_record(attempt, text)).collect()
     }
 
     fn take_events(&mut self) -> Vec<Event> {

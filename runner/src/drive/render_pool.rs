@@ -1,7 +1,7 @@
-//! The thread that renders bodies on demand: the later turns of conversations as their replies arrive, and the
+//! The threads that render bodies on demand: the later turns of conversations as their replies arrive, and the
 //! requests that dropped their bodies while they waited.
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use loadline_shared::log::record::Record;
 use loadline_wire::Transcript;
@@ -11,14 +11,20 @@ use crate::input::prompt::{CarriedReply, Draft, RenderedRequest, Renderer};
 
 type Job = Box<dyn FnOnce(&Renderer) + Send>;
 
-/// The handle of the thread. Dropping it ends the thread.
-pub struct RenderThread(mpsc::Sender<Job>);
+/// The handle of the threads. Dropping it ends them.
+pub struct RenderPool(mpsc::Sender<Job>);
 
-impl RenderThread {
-    pub fn start(renderer: Arc<Renderer>) -> std::io::Result<Self> {
+impl RenderPool {
+    pub fn start(renderer: Arc<Renderer>, threads: usize) -> std::io::Result<Self> {
         let (sender, jobs) = mpsc::channel::<Job>();
-        let work = move || jobs.into_iter().for_each(|job| job(&renderer));
-        std::thread::Builder::new().name("render".into()).spawn(work)?;
+        let jobs = Arc::new(Mutex::new(jobs));
+        for _ in 0..threads {
+            let (jobs, renderer) = (jobs.clone(), renderer.clone());
+            // The lock is released before the job runs.
+            let next_job = move || jobs.lock().ok()?.recv().ok();
+            let work = move || std::iter::from_fn(next_job).for_each(|job| job(&renderer));
+            std::thread::Builder::new().name("render".into()).spawn(work)?;
+        }
         Ok(Self(sender))
     }
 

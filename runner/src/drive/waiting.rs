@@ -12,7 +12,7 @@ use loadline_shared::base::units::Time;
 use loadline_shared::load::workload::Conversation;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::render_thread::RenderThread;
+use super::render_pool::RenderPool;
 use crate::input::prompt::{Draft, RenderedRequest};
 use crate::os::clock::RunClock;
 
@@ -56,10 +56,10 @@ impl Request {
     }
 
     /// Starts rendering the body if it is missing. The future gives the request with its body.
-    fn start_rendering(&self, renderer: &RenderThread) -> Option<impl Future<Output = Self> + use<>> {
+    fn start_rendering(&self, renderer: &RenderPool) -> Option<impl Future<Output = Self> + use<>> {
         let Self::Draft(draft) = self else { return None };
         let rendered = renderer.render(draft.clone());
-        Some(async { Self::Ready(rendered.await.expect("the render thread outlives the requests")) })
+        Some(async { Self::Ready(rendered.await.expect("the rendering threads outlive the requests")) })
     }
 }
 
@@ -96,7 +96,7 @@ pub struct WaitQueue {
     /// The number of requests behind the front of the queue.
     backlog: Arc<AtomicUsize>,
     kept_bytes: AtomicUsize,
-    pub renderer: RenderThread,
+    pub renderer: RenderPool,
 }
 
 /// Permission to send a request.
@@ -108,7 +108,7 @@ pub struct Admission<'a> {
 
 impl WaitQueue {
     /// `limit` is the limit on the requests in flight.
-    pub fn new(limit: Option<usize>, renderer: RenderThread) -> Self {
+    pub fn new(limit: Option<usize>, renderer: RenderPool) -> Self {
         let limit = limit.map(|size| ConcurrencyLimit {
             size,
             front: Semaphore::new(front_length(size)),
