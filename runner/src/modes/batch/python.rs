@@ -70,8 +70,8 @@ impl Python {
             Library::Transformers => "Install it with `pip install transformers torch`",
             Library::Vllm => "Install it with `pip install vllm`",
             Library::Minivllm => {
-                "Check out commit 72dd681 of github.com/Wenyueh/MinivLLM, and install it in Python 3.11 with \
-                 `pip install -e . --ignore-requires-python`"
+                "Check out commit ee950af of github.com/KevinWu8192/MinivLLM-Fixed, and install it in Python 3.11 \
+                 with `pip install -e . --ignore-requires-python`"
             }
         };
         let remedy = format!("{install}, or name a Python that has it with --python");
