@@ -24,19 +24,35 @@ fn total(page: &str, name: &str, label: &str) -> f64 {
     lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
+/// Runs a load with these `flags` into the folder `run`, and returns the last page that could be scraped.
+fn last_scrape(dir: &TestDir, flags: &str) -> String {
+    let (port, mut page) = (free_port(), String::new());
+    let mut run = dir.start(&format!("run {flags} --out run --prometheus {port}"));
+    wait_for(60, || {
+        page = get(port, "/metrics").unwrap_or(page.clone());
+        run.0.try_wait().unwrap().is_some()
+    });
+    page
+}
+
+#[test]
+fn canaries_are_left_out_of_the_histogram_of_durations_as_they_are_in_a_report() {
+    let dir = TestDir::new();
+    let page = last_scrape(&dir, "sim --concurrency 8 --requests 40 --output-tokens 2 --canaries 25%");
+    let counted = number(&dir.report()["steps"][0]["e2el_ms"]["n"]);
+    assert!((1.0..40.0).contains(&counted), "{counted}");
+    assert_eq!(total(&page, "gen_ai_client_operation_duration_seconds_count", ""), counted);
+}
+
 #[test]
 fn the_last_scrape_has_the_counts_of_the_report() {
     let mock = Mock::start(with_model_list(|request| match request.body.to_string().len() % 3 {
         0 => json_reply(500, &Value::Null),
         _ => stream(&[20, 5, 5]),
     }));
-    let (dir, port, mut page) = (TestDir::new(), free_port(), String::new());
-    let flags = "--no-probe --concurrency 2 --requests 40 --input-tokens 8..40 --label tp=\"4\" --out run";
-    let mut run = dir.start(&format!("run {} {flags} --prometheus {port}", mock.url()));
-    wait_for(60, || {
-        page = get(port, "/metrics").unwrap_or(page.clone());
-        run.0.try_wait().unwrap().is_some()
-    });
+    let flags = "--no-probe --concurrency 2 --requests 40 --input-tokens 8..40 --label tp=\"4\"";
+    let dir = TestDir::new();
+    let page = last_scrape(&dir, &format!("{} {flags}", mock.url()));
     let requests = &dir.report()["steps"][0]["requests"];
     let (ok, errors) = (number(&requests["ok"]), number(&requests["error"]));
     assert!(ok > 0.0 && errors > 0.0 && page.contains(r#"label_tp="\"4\"""#), "{page}");

@@ -170,8 +170,12 @@ impl Series {
         };
         // A counter that is first scraped above zero would lose its first requests to `increase`.
         for values in series.label_values.values().flat_map(HashMap::values) {
-            for more in [["ok", "true"], ["ok", "false"], ["error", "true"], ["error", "false"]] {
-                series.requests.with_label_values(&with_more_labels(values, &more));
+            series.retries.with_label_values(values);
+            for outcome in [Outcome::Ok, Outcome::Error, Outcome::Cancelled, Outcome::Abandoned] {
+                for measured in ["true", "false"] {
+                    let labels = [&outcome.to_string(), measured];
+                    series.requests.with_label_values(&with_more_labels(values, &labels));
+                }
             }
         }
         series
@@ -205,11 +209,16 @@ impl Series {
             ))
             .inc();
         let sample = Sample::from(record);
-        if let (Outcome::Ok | Outcome::Error, Some(served)) = (record.outcome, sample.served()) {
+        let duration = match record.outcome {
+            Outcome::Ok => sample.figure(Metric::E2el),
+            Outcome::Error => sample.served(),
+            Outcome::Cancelled | Outcome::Abandoned => None,
+        };
+        if let Some(duration) = duration {
             let error = record.error.as_ref().map(|failure| failure.kind.to_string()).unwrap_or_default();
             self.duration
                 .with_label_values(&with_more_labels(values, &[&error]))
-                .observe(served.as_secs_f64());
+                .observe(duration.as_secs_f64());
         }
         if record.is_ok() {
             self.add_success(record, &sample, values);

@@ -28,7 +28,8 @@ fn set_figures(figures: &mut Figures, prices: Option<ApiPrices>) {
         sessions.cost_per_session =
             prices.and_then(|prices| ratio(sessions.tokens.cost(prices), sessions.finished as f64));
     }
-    for split in figures.by_model.iter_mut().chain(figures.by_header.values_mut().flatten()) {
+    let by_header = figures.by_header.values_mut().flatten();
+    for split in figures.by_model.iter_mut().chain(&mut figures.by_replica).chain(by_header) {
         split.cost = prices.map(|prices| split.tokens.cost(prices));
     }
 }

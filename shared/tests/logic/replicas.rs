@@ -103,3 +103,12 @@ fn a_demand_is_sized_by_one_replicas_share_of_the_load() {
     assert_eq!((of_four.total_gpus, of_four.total_cost_per_hour), (Some(2 * four), Some(5.0 * four as f64)));
     assert_eq!(of_four.cost_per_thousand_requests, of_one.cost_per_thousand_requests);
 }
+
+#[test]
+fn the_costs_of_the_replicas_add_up_to_that_of_the_measured_requests() {
+    let run = on_three("load.requests = 90; cost.price = 'input=1,output=2'", "", |_| {});
+    let figures = &run.report.steps[0].figures;
+    let of_replicas: f64 = figures.by_replica.iter().map(|split| split.cost.unwrap()).sum();
+    let of_all = figures.cost_per_request.unwrap() * figures.requests.ok as f64;
+    assert!(of_all > 0.0 && (of_replicas / of_all - 1.0).abs() < 1e-9, "{of_replicas} and {of_all}");
+}

@@ -22,10 +22,8 @@ pub fn sizing(report: &Report) -> Vec<Fact> {
         // A closed loop never builds the queue that open arrivals do, so its rate holds only with concurrency capped.
         let by_users = report.slo_load.as_ref().filter(|slo_load| slo_load.by == By::Concurrency);
         let cap = by_users.map(|slo_load| {
-            format!(
-                ", if each is limited to {}",
-                count(supply.per_replica(slo_load.load.low) as u64, "concurrent request")
-            )
+            let users = (supply.per_replica(slo_load.load.low) as u64).max(1);
+            format!(", if each is limited to {}", count(users, "concurrent request"))
         });
         format!(
             "{}{} to serve {} within the objectives, at a safe {} each{}",

@@ -49,7 +49,7 @@ impl FleetLoads<'_> {
                 Some(needed) if needed <= servers => enough = Some(servers),
                 _ => too_few = servers,
             }
-            let next = needed?.max(too_few + 1);
+            let Some(next) = needed.map(|needed| needed.max(too_few + 1)) else { return enough };
             if enough.is_some_and(|enough| next >= enough) {
                 return enough;
             }
