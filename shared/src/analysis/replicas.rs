@@ -11,7 +11,7 @@ use crate::summary::{Row, SampleOutcome, StepSummary, Summary};
 const MIN_SLOWDOWN: f64 = 1.25;
 /// A difference must be this many standard errors. Chance gives that once in about 700 comparisons.
 const MIN_Z: f64 = 3.0;
-/// With fewer successes on either side, no difference reaches `MIN_Z`.
+/// The fewest successes on each side. Two smaller groups of equal size cannot reach `MIN_Z`.
 const MIN_SUCCESSES: usize = 7;
 /// A replica is failing from this many times the others' share of failed requests.
 const MIN_FAILURE_FACTOR: f64 = 3.0;
@@ -35,7 +35,7 @@ pub(super) fn find(summary: &Summary, steps: &Steps) -> Vec<ReplicaWarning> {
 }
 
 /// The measured requests that were sent to the replica `name`, and those that were sent to the others.
-fn divided<'a>(steps: &'a [StepSummary], name: &str) -> [Vec<Row<'a>>; 2] {
+fn split_by_replica<'a>(steps: &'a [StepSummary], name: &str) -> [Vec<Row<'a>>; 2] {
     let tables = steps.iter().flat_map(|step| step.classes.values()).map(|class| &class.requests);
     let mut sides = [Vec::new(), Vec::new()];
     for (replica, row) in tables.flat_map(|table| table.replicas().zip(table.rows())) {
@@ -48,7 +48,7 @@ fn divided<'a>(steps: &'a [StepSummary], name: &str) -> [Vec<Row<'a>>; 2] {
 fn slow(summary: &Summary, steps: &[usize], name: &str) -> Option<ReplicaWarning> {
     let (mut compared, mut slow_in) = (0, Vec::new());
     for &step in steps {
-        let [own, others] = divided(&summary.steps[step..=step], name)
+        let [own, others] = split_by_replica(&summary.steps[step..=step], name)
             .map(|rows| sorted_ms(rows.into_iter().filter_map(|row| row.sample().figure(Metric::E2el))));
         if own.len().min(others.len()) < MIN_SUCCESSES {
             continue;
@@ -70,9 +70,13 @@ fn mann_whitney_z(values: &[f64], others: &[f64]) -> f64 {
 }
 
 fn failing(summary: &Summary, name: &str) -> Option<ReplicaWarning> {
-    let [(failed, total), (others_failed, others_total)] = divided(&summary.steps, name).map(|rows| {
-        (rows.iter().filter(|row| row.outcome() == SampleOutcome::Failed).count() as f64, rows.len() as f64)
-    });
+    let [(failed, total), (others_failed, others_total)] =
+        split_by_replica(&summary.steps, name).map(|rows| {
+            (
+                rows.iter().filter(|row| row.outcome() == SampleOutcome::Failed).count() as f64,
+                rows.len() as f64,
+            )
+        });
     let (share, others_share) = (ratio(failed, total)?, ratio(others_failed, others_total)?);
     let pooled = (failed + others_failed) / (total + others_total);
     let z =

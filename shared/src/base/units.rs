@@ -11,6 +11,9 @@ use serde::Serialize;
 pub use self::money::{Currency, Price};
 use super::text::Invalid;
 
+/// The seconds in an hour.
+pub const HOUR_S: f64 = 3600.0;
+
 /// A moment, counted from the start of the run.
 pub type Time = Duration;
 

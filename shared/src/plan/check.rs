@@ -301,7 +301,7 @@ fn check_classes(plan: &PlanFile) -> Result<(), Invalid> {
         checks
             .into_iter()
             .collect::<Result<(), _>>()
-            .map_err(|invalid| class::blame(classes, class, invalid))?;
+            .map_err(|invalid| class::with_class_name(classes, class, invalid))?;
     }
     Ok(())
 }

@@ -290,12 +290,16 @@ impl Class {
 /// Refuses ceilings that leave nothing of their class's TTFT objective.
 pub(super) fn check_budgets(classes: &[Class]) -> Result<(), Invalid> {
     classes.iter().try_for_each(|class| {
-        class.budget.ceilings().check(class.slo.as_ref()).map_err(|invalid| blame(classes, class, invalid))
+        class
+            .budget
+            .ceilings()
+            .check(class.slo.as_ref())
+            .map_err(|invalid| with_class_name(classes, class, invalid))
     })
 }
 
 /// Names `class` in an error, if there are several `classes`.
-pub(super) fn blame(classes: &[Class], class: &Class, invalid: Invalid) -> Invalid {
+pub(super) fn with_class_name(classes: &[Class], class: &Class, invalid: Invalid) -> Invalid {
     if classes.len() > 1 { invalid.in_class(&class.name) } else { invalid }
 }
 

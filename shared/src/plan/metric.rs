@@ -39,6 +39,11 @@ macro_rules! metrics {
         }
 
         impl Metric {
+    /// The metric that times a reply's first output: TTFT or TTFA if `is_measured` accepts it, and otherwise E2EL.
+    pub fn of_first_output(is_measured: impl Fn(Self) -> bool) -> Self {
+        [Self::Ttft, Self::Ttfa].into_iter().find(|&metric| is_measured(metric)).unwrap_or(Self::E2el)
+    }
+
             #[inline]
             fn definition(self) -> Definition {
                 match self {

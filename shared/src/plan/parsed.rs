@@ -221,8 +221,8 @@ impl Plan {
     }
 
     /// Names `class` in an error, if the plan has several classes.
-    pub fn blame(&self, class: &Class, invalid: Invalid) -> Invalid {
-        class::blame(&self.classes, class, invalid)
+    pub fn with_class_name(&self, class: &Class, invalid: Invalid) -> Invalid {
+        class::with_class_name(&self.classes, class, invalid)
     }
 
     /// The paths of the datasets and of the trace. A dataset on the hub has none.

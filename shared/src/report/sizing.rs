@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::warning::NoSizing;
 use crate::analysis::{Figures, Steps};
 use crate::base::stats::ratio;
+use crate::base::units::HOUR_S;
 use crate::plan::Cost;
 use crate::plan::endpoint::Api;
-
-const HOUR_S: f64 = 3600.0;
 
 /// What the measured server delivers within the SLO. The plan's GPUs and price are for all of that server.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

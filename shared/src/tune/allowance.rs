@@ -10,7 +10,7 @@ use crate::report::Report;
 const MIN_SHARE_OF_TIME: Duration = Duration::from_secs(20);
 /// No server is started unless this long would be left for its sweep.
 const MIN_SWEEP_TIME: Duration = Duration::from_secs(3);
-/// Nor is one started unless the limits allow this many more requests.
+/// No server is started unless the limits allow this many more requests.
 const MIN_REQUESTS: u64 = 30;
 
 /// What is left of a tune's limits on time, requests, tokens and cost. Times count from the start of the command.

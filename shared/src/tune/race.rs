@@ -14,7 +14,7 @@ use crate::report::ranking::{Place, Ranking};
 const SCREENING_WIDTH: f64 = 0.2;
 /// The evenly spaced steps of a screening sweep, unless the user has chosen a number.
 const SCREENING_STEPS: u32 = 3;
-/// The same for the leader's last sweep. Their loads lie between those of a screening sweep.
+/// The evenly spaced steps of the leader's last sweep. Their loads lie between those of a screening sweep.
 const CONFIRMING_STEPS: u32 = 2;
 /// A lead of this share over a confirmed candidate is not worth another sweep.
 const NEGLIGIBLE_LEAD: f64 = 0.02;

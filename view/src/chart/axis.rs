@@ -1,10 +1,11 @@
 //! Linear and logarithmic axes, and their ticks.
 
+use loadline_shared::base::units::HOUR_S;
+
 /// Values that span more than this ratio are drawn on a logarithmic scale.
 const MAX_LINEAR_RATIO: f64 = 12.0;
 /// The intervals that a time axis may have between its ticks, in seconds.
 const CLOCK_STRIDES: [f64; 11] = [1.0, 2.0, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0];
-const HOUR_SECONDS: f64 = 3600.0;
 /// The most intervals between the ticks of a time axis.
 const MAX_CLOCK_STRIDES: u8 = 7;
 /// The relative error that is ignored, so that floating-point rounding neither adds nor drops a tick.
@@ -58,7 +59,7 @@ impl Axis {
         let min_stride = (high - low) / f64::from(MAX_CLOCK_STRIDES);
         let stride = CLOCK_STRIDES.into_iter().find(|&stride| stride >= min_stride);
         Self {
-            stride: Some(stride.unwrap_or(round_stride(min_stride / HOUR_SECONDS).max(1.0) * HOUR_SECONDS)),
+            stride: Some(stride.unwrap_or(round_stride(min_stride / HOUR_S).max(1.0) * HOUR_S)),
             ..Self::between(low, high, MAX_CLOCK_STRIDES)
         }
     }

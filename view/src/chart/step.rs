@@ -65,10 +65,7 @@ impl Detail<'_> {
 
     /// TTFT or TTFA, or E2EL where nothing was streamed.
     fn first_output_metric(&self) -> Metric {
-        [Metric::Ttft, Metric::Ttfa]
-            .into_iter()
-            .find(|&metric| self.figures.latency[metric].is_some())
-            .unwrap_or(Metric::E2el)
+        Metric::of_first_output(|metric| self.figures.latency[metric].is_some())
     }
 
     /// The metric, percentile and limit of the objective that is closest to its limit, or furthest past it.

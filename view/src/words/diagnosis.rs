@@ -218,7 +218,7 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures, api: Api) -
         Evidence::SlowDecode { slowdown, cause } => slow_decode(slowdown, cause),
         Evidence::SlowAudio { rest_ms, audio_ms, over_limit } => {
             format!(
-                "a reply goes on for {} after its start{}, and stands for {} of audio",
+                "the server needs {} after its first audio{}, for {} of audio",
                 ms(rest_ms),
                 among(over_limit),
                 ms(audio_ms)

@@ -106,7 +106,7 @@ fn check_gradable(plan: &Plan, class: &Class, dataset: &Dataset) -> Result<(), I
                 format!("the objective {objective} needs replies that can be graded"),
                 "Add --canaries 5%, or name the answers of a dataset with --expect-field",
             );
-            Err(plan.blame(class, invalid))
+            Err(plan.with_class_name(class, invalid))
         }
         _ => Ok(()),
     }
@@ -122,5 +122,5 @@ fn check_sessions(plan: &Plan, workload: &Workload) -> Result<(), Invalid> {
         "an objective on sessions needs conversations of several turns",
         "Add --turns or --workload coding-agent. For single requests, limit e2el instead",
     );
-    Err(plan.blame(class, invalid))
+    Err(plan.with_class_name(class, invalid))
 }

@@ -1,6 +1,7 @@
 //! Reads a table of demand, which has a row for each hour.
 
 use loadline_shared::base::text::{Invalid, excerpt};
+use loadline_shared::base::units::HOUR_S;
 use loadline_shared::report::prediction::{HourlyDemand, MAX_HOURS};
 use serde_json::Value;
 
@@ -12,7 +13,6 @@ use super::{Result, each_row, times};
 const HOURS: [&str; 6] = ["hour", "hour of day", "time", "timestamp", "date time", "start"];
 const PER_SECOND: [&str; 7] = ["rps", "req/s", "requests per second", "requests/s", "qps", "demand", "rate"];
 const PER_HOUR: [&str; 4] = ["requests per hour", "requests/h", "req/h", "requests"];
-const HOUR_S: f64 = 3600.0;
 const MAX_RPS: f64 = 1e9;
 const MAX_NAME_CHARS: usize = 40;
 const COLUMNS: &str = "Give it a column named hour, and one named rps or requests_per_hour";

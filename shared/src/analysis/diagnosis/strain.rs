@@ -120,10 +120,10 @@ impl<'a> Strain<'a> {
         let (step, measured) = (&analysis.steps[index], &summary.steps[index].classes[class]);
         let (figures, judge) = (&step.classes[class], Judge::new(step.kind));
         // Audio has no time per token, so its replies are taken as a whole unless their start is what is late.
-        let is_divided = |&metric: &Metric| {
+        let is_divided = |metric: Metric| {
             figures.latency[metric].is_some() && (summary.setup.api.generates() || missed == Some(metric))
         };
-        let first_output = [Metric::Ttft, Metric::Ttfa].into_iter().find(is_divided).unwrap_or(Metric::E2el);
+        let first_output = Metric::of_first_output(is_divided);
         let successes = measured.requests.rows().filter(|row| row.outcome() == SampleOutcome::Ok);
         let reply = |row: Row<'a>| {
             let sample = row.sample();

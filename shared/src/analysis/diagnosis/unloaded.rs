@@ -19,8 +19,7 @@ const MAX_PREFILL_EXPONENT: f64 = 1.5;
 
 /// The time of a reply's first output, if `metric` counts as that. A reply that was not streamed has only its end.
 pub fn first_output_ms(sample: &Sample, metric: Metric) -> Option<f64> {
-    let streamed = sample.streamed_first().filter(|_| metric != Metric::E2el);
-    streamed.or(sample.served()).map(to_ms)
+    if metric == Metric::E2el { sample.served() } else { sample.first_output() }.map(to_ms)
 }
 
 /// The length by which requests are comparable: the milliseconds of any audio, or else the tokens of the prompt.

@@ -14,7 +14,7 @@ use crate::summary::{Observation, Served, Summary};
 
 /// The steps disagree with the model if their mean [`Segment::misfit`] is above this.
 const MAX_MISFIT: f64 = 0.15;
-/// They also disagree if the objective that fails first needs a larger |ln slowdown| than this.
+/// The steps disagree with the model if the objective that fails first needs a larger |ln slowdown| than this.
 const MAX_LOG_SLOWDOWN: f64 = 0.12;
 /// A miss is unexplained if the model would not have it even when this many times slower than the checks show.
 const EXPLAINING_SLOWDOWN: f64 = 1.15;

@@ -30,7 +30,7 @@ pub(super) struct Entry {
     pub unit: String,
     pub estimate: Estimate,
     /// Whether the figure varies little enough to be gated by default.
-    pub is_steady: bool,
+    pub is_gated_by_default: bool,
     /// The grades of the single questions, for the share of correct replies.
     pub questions: Questions,
 }
@@ -39,7 +39,7 @@ impl Entry {
     /// An entry that is gated by default.
     pub fn new(at: &str, figure: impl Into<Figure>, unit: &str, estimate: Estimate) -> Self {
         let (at, figure, unit) = (at.into(), figure.into(), unit.into());
-        Self { at, figure, unit, estimate, is_steady: true, questions: Questions::default() }
+        Self { at, figure, unit, estimate, is_gated_by_default: true, questions: Questions::default() }
     }
 }
 
@@ -129,7 +129,7 @@ pub(super) fn answers(report: &Report, by: By) -> Vec<Entry> {
 /// The cost of tokens and the output of each GPU. Both follow from the SLO load, and have its noise.
 pub(super) fn sized(slo_load: Estimate, sizing: Sizing) -> impl Iterator<Item = Entry> {
     let entry = |subject: Subject, unit: &str, estimate: Estimate| Entry {
-        is_steady: false,
+        is_gated_by_default: false,
         ..Entry::new("", subject, unit, estimate)
     };
     let cost = sizing.cost_per_million_output_tokens.filter(|&cost| cost > 0.0);

@@ -69,7 +69,7 @@ pub(super) fn all(
     keys.retain(|entry| entry.figure.subject != Subject::Cost || currencies.len() <= 1);
     let is_gated = |entry: &Entry| match rules.gates.is_empty() {
         _ if entry.figure.subject.is_share() => true,
-        true => entry.is_steady,
+        true => entry.is_gated_by_default,
         false => rules.gates.iter().any(|gate| gate.covers(entry.figure)),
     };
     let gated = |is_of_family: fn(Subject) -> bool| {

@@ -6,13 +6,14 @@ use super::simulator::{RatedEngine, Simulator};
 use super::steady::SteadyAnswer;
 use crate::base::stats::ratio;
 use crate::base::text::Invalid;
+use crate::base::units::HOUR_S;
 use crate::model::{Request, replay_fleet};
 use crate::plan::{Cost, Replicas};
 use crate::report::sizing::ReplicaCount;
 
 /// The most hours that are sized, which are those of a leap year.
 pub const MAX_HOURS: usize = 366 * 24;
-const HOUR_MS: f64 = 3.6e6;
+const HOUR_MS: f64 = HOUR_S * 1e3;
 /// A part of an hour at the end of a trace counts as at least this many seconds.
 const MIN_SECONDS: f64 = 1.0;
 
@@ -67,7 +68,7 @@ impl HourlySizing {
         let replica_hours_at_peak =
             peak_replicas.map(|peak| each.iter().map(|hour| peak as f64 * hour.hours).sum());
         let priced = |replica_hours: Option<f64>| Some(replica_hours? * cost.cost_per_hour?.get());
-        let requests: f64 = each.iter().map(|hour| hour.rps * hour.hours * HOUR_MS / 1e3).sum();
+        let requests: f64 = each.iter().map(|hour| hour.rps * hour.hours * HOUR_S).sum();
         Self {
             cost: priced(replica_hours),
             cost_at_peak: priced(replica_hours_at_peak),
@@ -101,7 +102,7 @@ impl Simulator<'_> {
                 .filter(|_| !self.is_open_below())
                 .and_then(|least| self.fewest_replicas(slow, requests, least));
             let needed = ReplicaCount { safe: safe.map(u64::from), likely: likely.map(u64::from) };
-            Hour::new(format!("{nth}:00"), rps, seconds * 1e3 / HOUR_MS, needed, self.question.plan.cost)
+            Hour::new(format!("{nth}:00"), rps, seconds / HOUR_S, needed, self.question.plan.cost)
         };
         Ok((0..count).map(hour).collect())
     }

@@ -10,17 +10,18 @@ use crate::summary::{Served, Summary};
 const PROFILE_REQUESTS: usize = 4000;
 /// The quantile of the lengths that stands for the long ones.
 const TAIL: f64 = 0.99;
-/// The error of the model's speed for each factor of e in the lengths of prompts, and in those of replies.
+/// The relative error of the model's speed, for each unit of |ln(predicted / measured length)| of the prompts.
 const PROMPT_ERROR: f64 = 0.03;
+/// The relative error of the model's speed, for each unit of |ln(predicted / measured length)| of the replies.
 const REPLY_ERROR: f64 = 0.035;
-/// Both are this many times as large without steps of other lengths. So they are with speculative decoding, whose drafted
-/// tokens make a large batch slower than the model has it.
+/// Multiplies `PROMPT_ERROR` and `REPLY_ERROR` if the sweep had no steps of other lengths. It also applies with
+/// speculative decoding, whose drafted tokens make a large batch slower than the model predicts.
 const LOOSE_FACTOR: f64 = 3.0;
-/// The further error for each factor of e in either, as a multiple of the model's worst loss.
+/// The further error for each factor of e in the length of prompts or replies, as a multiple of the model's worst loss.
 const LOSS_ERROR: f64 = 0.4;
 /// The further error for each factor of e beyond the prompts that were sent, divided by the logarithm of their range.
 const UNSEEN_ERROR: f64 = 0.2;
-/// That error is at most this, which it reaches if all prompts had one length.
+/// The cap on the error from `UNSEEN_ERROR`. It is reached if all prompts had one length.
 const MAX_UNSEEN_ERROR: f64 = 0.8;
 
 /// The mean of some lengths, and the length that only `1 - TAIL` of them exceed.
