@@ -249,7 +249,7 @@ mod tests {
 
     #[test]
     fn a_bucket_gives_its_burst_and_then_its_refill() {
-        let bucket = Some(Bucket { tokens_per_second: 10.0, burst: ms(2000) });
+        let bucket = Some(Bucket::new(10.0, ms(2000)));
         let mut engine = one_slot(Quirks { bucket, ..Quirks::NONE });
         let taken = [0, 100, 1900, 2000].map(|at| {
             engine.advance(ms(at), &mut Vec::new());

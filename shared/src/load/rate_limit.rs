@@ -15,6 +15,10 @@ const PERIODS: [(&str, u64); 5] =
 /// A limit is taken to be for a day if its refill time is within this share of a day.
 const REFILL_TOLERANCE: f64 = 0.05;
 
+/// The headers in which LiteLLM's proxy states the limits of a key, for a minute.
+const LITELLM_KEY_LIMITS: [(&str, Unit); 2] =
+    [("x-litellm-key-rpm-limit", Unit::Requests), ("x-litellm-key-tpm-limit", Unit::Tokens)];
+
 /// What a rate limit counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {
@@ -82,6 +86,9 @@ impl RateLimits {
         let mut limits: Vec<RateLimit> =
             headers.keys().filter_map(|name| limit_in(name, headers, is_groq)).collect();
         limits.extend(headers.get("ratelimit-policy").into_iter().flat_map(|value| policies(value)));
+        limits.extend(LITELLM_KEY_LIMITS.iter().filter_map(|&(name, unit)| {
+            Some(RateLimit { unit, amount: headers.get(name)?.trim().parse().ok()?, period_s: MINUTE_S })
+        }));
         limits.retain(|limit| limit.amount > 0 && limit.period_s > 0);
         limits.sort();
         limits.dedup();
@@ -209,6 +216,12 @@ mod tests {
             read(&[&PLAIN[..1], &used].concat(), false)[0].2
         };
         assert_eq!(["2m59.56s", "125ms", "soon"].map(period), [86_400, 60, 60]);
+    }
+
+    #[test]
+    fn litellm_states_the_limits_of_a_key() {
+        let headers = [("x-litellm-key-rpm-limit", "30"), ("x-litellm-key-tpm-limit", "None")];
+        assert_eq!(read(&headers, false), [(Unit::Requests, 30, 60)]);
     }
 
     #[test]

@@ -310,7 +310,7 @@ fn one_pause_of_the_server_is_excused_in_the_fill_and_in_a_check() {
 #[test]
 fn what_the_model_does_not_cover_is_searched_by_steps_and_the_report_says_why() {
     let quirky = |quirks: Quirks| Server::from(Model { quirks, ..slots(8, 50.0, 10.0) });
-    let bucket = Some(Bucket { tokens_per_second: 2000.0, burst: ms(1000.0) });
+    let bucket = Some(Bucket::new(2000.0, ms(1000.0)));
     for (keys, class, server, reason) in [
         ("load.by = 'concurrency'", "", four_slots(), Fallback::Concurrency),
         ("load.peak = 'fixed'", "", four_slots(), Fallback::OtherPeak),

@@ -62,8 +62,7 @@ fn a_server_too_large_for_the_limit_gets_a_lower_bound_and_steps_that_the_limit_
 
 /// A server of eight slots behind a bucket that holds a minute's refill, and states `stated_rps`.
 fn limited(enforced_rps: Option<f64>, stated_rps: f64, keys: &str) -> Run {
-    let bucket =
-        enforced_rps.map(|rps| Bucket { tokens_per_second: rps * 100.0, burst: Duration::from_secs(60) });
+    let bucket = enforced_rps.map(|rps| Bucket::new(rps * 100.0, Duration::from_secs(60)));
     let model = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..eight_slots() };
     let stated_limit = Some(StatedLimit { requests: stated_rps * 60.0, period_s: 60.0 });
     sweep(Server { stated_limit, ..model.into() }, &format!("load.steps = 0; {keys}"), CLASS)
@@ -88,7 +87,7 @@ fn capacity_is_not_known_if_the_burst_cannot_be_spent() {
 
 #[test]
 fn an_unstated_limit_whose_burst_outlasts_the_hold_is_found_when_a_step_is_refused() {
-    let bucket = Some(Bucket { tokens_per_second: 1000.0, burst: Duration::from_secs(15) });
+    let bucket = Some(Bucket::new(1000.0, Duration::from_secs(15)));
     let model = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..eight_slots() };
     let report = sweep(model, "", &format!("{CLASS}; slo = 'ttft=5s'")).report;
     assert_eq!(report.steps.iter().filter(|step| step.name == "Ramp").count(), 2);
@@ -109,7 +108,7 @@ fn a_stated_limit_above_capacity_costs_no_time() {
 }
 
 fn above_a_stated_limit(duration: &str) -> Run {
-    let bucket = Some(Bucket { tokens_per_second: 500.0, burst: Duration::from_secs(60) });
+    let bucket = Some(Bucket::new(500.0, Duration::from_secs(60)));
     let model = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..slots(100, 150.0, 30.0) };
     let stated_limit = Some(StatedLimit { requests: 300.0, period_s: 60.0 });
     let plan = loadline_sim::rig::plan(&format!("load.rate = 8; load.duration = '{duration}'"), &with_slo());
@@ -127,4 +126,18 @@ fn refusals_by_a_stated_limit_are_not_called_shedding() {
     let report = above_a_stated_limit("5m").report;
     assert_eq!(report.steps[0].pressure.policy, Some(Policy::RateLimits));
     assert_eq!(report.diagnosis.unwrap().bottleneck(), Bottleneck::RateLimit);
+}
+
+#[test]
+fn a_limit_with_a_fixed_window_is_waited_for_so_that_it_fails_no_lower_load() {
+    for (rps, seed) in [(2.0, 0), (5.0, 1), (10.0, 2)] {
+        let bucket = Bucket { is_fixed_window: true, ..Bucket::new(rps * 100.0, Duration::from_secs(60)) };
+        let model = Model { quirks: Quirks { bucket: Some(bucket), ..Quirks::NONE }, ..eight_slots() };
+        let stated_limit = Some(StatedLimit { requests: rps * 60.0, period_s: 60.0 });
+        let keys = format!("load.steps = 0; seed = {seed}");
+        let report = sweep(Server { stated_limit, ..model.into() }, &keys, &with_slo()).report;
+        assert_near(report.capacity.unwrap().rps, rps, 0.03);
+        let load = report.slo_load.unwrap().load;
+        assert!(load.low <= rps && load.high.is_none_or(|high| high >= 0.9 * rps), "{rps}: {load:?}");
+    }
 }

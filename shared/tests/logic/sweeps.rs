@@ -162,7 +162,7 @@ fn a_batch_whose_two_users_take_turns_is_not_taken_for_full() {
 #[test]
 fn a_limit_on_tokens_is_measured_with_the_planned_lengths_and_not_by_its_burst() {
     for (engine, burst) in [(slots(1000, 100.0, 20.0), 1), (batch(256, 16.0, 0.2, 2.0), 60)] {
-        let bucket = Some(Bucket { tokens_per_second: 15_000.0, burst: Duration::from_secs(burst) });
+        let bucket = Some(Bucket::new(15_000.0, Duration::from_secs(burst)));
         let metered = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..engine };
         let run = sweep(metered, "load.steps = 0", "input_tokens = '16..496'; output_tokens = '8..24'");
         assert_capacity(&run, 15_000.0 / 272.0, 0.02);
@@ -184,7 +184,7 @@ fn the_users_stop_doubling_once_a_limit_on_tokens_refuses_most_requests() {
 
 #[test]
 fn requests_that_a_limit_never_takes_fail_the_sweep_rather_than_skew_it() {
-    let bucket = Some(Bucket { tokens_per_second: 1000.0, burst: Duration::from_secs(1) });
+    let bucket = Some(Bucket::new(1000.0, Duration::from_secs(1)));
     let metered = Model { quirks: Quirks { bucket, ..Quirks::NONE }, ..slots(100, 100.0, 10.0) };
     let run = sweep(metered, "load.steps = 0", "input_tokens = '1..1500'; output_tokens = 8");
     assert!(run.warns("run_failed") && run.report.capacity.is_none_or(|capacity| !capacity.saturated));

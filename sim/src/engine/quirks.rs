@@ -73,6 +73,25 @@ pub struct Bucket {
     pub tokens_per_second: f64,
     /// The size of the bucket, as the time that a whole refill takes.
     pub burst: Duration,
+    /// The bucket refills all at once after each `burst`, as a limit with a fixed window does.
+    pub is_fixed_window: bool,
+}
+
+impl Bucket {
+    /// A bucket that refills evenly.
+    pub fn new(tokens_per_second: f64, burst: Duration) -> Self {
+        Self { tokens_per_second, burst, is_fixed_window: false }
+    }
+
+    /// The tokens that the bucket gains between two times.
+    fn refill(self, from: Time, until: Time) -> f64 {
+        let windows = |time: Time| time.div_duration_f64(self.burst).floor();
+        let seconds = match self.is_fixed_window {
+            true => (windows(until) - windows(from)) * self.burst.as_secs_f64(),
+            false => until.saturating_sub(from).as_secs_f64(),
+        };
+        seconds * self.tokens_per_second
+    }
 }
 
 /// The state of a running engine's quirks.
@@ -107,10 +126,9 @@ impl QuirkState {
 
     /// Takes `tokens` from the bucket, and returns whether there were enough.
     pub(super) fn allows(&mut self, now: Time, tokens: u64) -> bool {
-        let Some(Bucket { tokens_per_second, burst }) = self.quirks.bucket else { return true };
-        let refill = now.saturating_sub(self.spent_at).as_secs_f64() * tokens_per_second;
-        let spent = (self.spent - refill).max(0.0) + tokens as f64;
-        let has_enough = spent <= tokens_per_second * burst.as_secs_f64();
+        let Some(bucket) = self.quirks.bucket else { return true };
+        let spent = (self.spent - bucket.refill(self.spent_at, now)).max(0.0) + tokens as f64;
+        let has_enough = spent <= bucket.tokens_per_second * bucket.burst.as_secs_f64();
         if has_enough {
             (self.spent, self.spent_at) = (spent, now);
         }

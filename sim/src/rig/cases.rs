@@ -51,7 +51,7 @@ pub fn simple() -> Vec<Case> {
     let drift = Quirks { drift: 0.05, ..Quirks::NONE };
     let crowded = Quirks { crowding: 0.5, ..Quirks::NONE };
     let metered = |model: Model, tokens_per_second: f64, seconds: u64| {
-        let bucket = Bucket { tokens_per_second, burst: Duration::from_secs(seconds) };
+        let bucket = Bucket::new(tokens_per_second, Duration::from_secs(seconds));
         with(model, Quirks { bucket: Some(bucket), ..Quirks::NONE })
     };
     let unstreamed = |model: Model| Server { streams: false, ..model.into() };
@@ -248,7 +248,7 @@ pub fn on_gpus() -> Vec<Case> {
 
 /// The servers that the fitted model does not suit, on which a sweep must fall back on its search by steps.
 pub fn unsuited() -> Vec<Case> {
-    let bucket = Some(Bucket { tokens_per_second: 12_000.0, burst: Duration::from_secs(10) });
+    let bucket = Some(Bucket::new(12_000.0, Duration::from_secs(10)));
     let quirks =
         Quirks { bucket, variation: 0.25, drift: 0.1, drift_time: Duration::from_secs(20), ..Quirks::NONE };
     let hosted = Model { slots: None, per_prompt_token: ms(0.05), quirks, ..slots(1, 300.0, 14.0) };

@@ -18,7 +18,7 @@ use super::refine::StepResults;
 use super::{Decision, Tick};
 use crate::analysis::slo_load::{Review, SloLoad};
 use crate::base::units::Time;
-use crate::load::step::Step;
+use crate::load::step::{Step, Window};
 use crate::log::event::Capacity;
 use crate::log::model::{Fallback, Fit, ModelState};
 use crate::model::Fitter;
@@ -156,7 +156,16 @@ impl JudgedSteps {
         self.checks.take().map(Checks::into_model)
     }
 
-    pub fn next_step(&mut self, summary: &Summary, available: Resources) -> Option<Step> {
+    /// The next step. Its warm-up is longer by `extra_warmup`, which is the wait for a rate limit to renew.
+    pub fn next_step(
+        &mut self,
+        summary: &Summary,
+        available: Resources,
+        extra_warmup: Duration,
+    ) -> Option<Step> {
+        let of_warmup =
+            Resources { time: extra_warmup, requests: extra_warmup.as_secs_f64() * self.capacity.rps };
+        let available = available.beyond(of_warmup, Resources::default());
         let unjudged = self.judgements.len()..summary.steps.len();
         self.judgements.extend(unjudged.map(|index| match summary.steps[index].kind.is_judged() {
             true => Judgement::of_step(summary, index, &self.objectives),
@@ -179,10 +188,13 @@ impl JudgedSteps {
         });
         let next = self.draws.values().max().map_or(FIRST_DRAWS, |highest| highest + 1);
         let repeated = to_repeat.and_then(|index| self.draws.get(&index).copied()).unwrap_or(next);
-        let (step, draws) = (repeat.map(|step| (step, repeated)))
+        let (mut step, draws) = (repeat.map(|step| (step, repeated)))
             .or_else(|| Some((self.even_step(available)?, next)))
             .or_else(|| self.checking_step(summary, &review, available, next))
             .or_else(|| Some((self.refining_step(summary, &review, available)?, next)))?;
+        if let Window::Timed { warmup, .. } | Window::Counted { warmup, .. } = &mut step.window {
+            *warmup += extra_warmup;
+        }
         self.draws.insert(summary.steps.len(), draws);
         self.early_stop = EarlyStop::new(&step, self.times.step, &self.objectives);
         Some(step)

@@ -13,6 +13,8 @@ const OVERDRAFT: f64 = 0.1;
 /// The share that applies once the server has refused a request. Its limit may renew all at once, which allows two
 /// bursts in a row.
 const OVERDRAFT_WITH_REFUSALS: f64 = 1.1;
+/// A limit renews all at once if it refuses every request for so long that an even refill would have allowed this many.
+const REFILL_DURING_REFUSALS: f64 = 10.0;
 
 /// The limit as a token bucket, which starts full.
 #[derive(Debug, Clone, Copy)]
@@ -22,6 +24,12 @@ pub struct RateLimit {
     left: f64,
     last_tick: Time,
     has_refused: bool,
+    /// When the latest unbroken run of refusals began. It is `None` after a success.
+    refusing_since: Option<Time>,
+    /// Whether the limit has been seen to renew once in each period, and not evenly.
+    has_fixed_window: bool,
+    /// The latest time at which the period's allowance may have been used up.
+    last_spent: Time,
     /// Whether the server has shown that it does not enforce the limit.
     is_disproved: bool,
 }
@@ -34,6 +42,9 @@ impl RateLimit {
             left: stated.requests,
             last_tick: Time::ZERO,
             has_refused: false,
+            refusing_since: None,
+            has_fixed_window: false,
+            last_spent: Time::ZERO,
             is_disproved: false,
         })
     }
@@ -43,9 +54,29 @@ impl RateLimit {
         let refilled =
             (self.left + elapsed.as_secs_f64() * self.stated.sustained_rps()).min(self.stated.requests);
         self.left = refilled - tick.successes().count() as f64;
-        self.has_refused |=
-            tick.ended.iter().any(|record| ServerFailure::of(record) == Some(ServerFailure::Refused));
+        if tick.successes().next().is_some() {
+            self.refusing_since = None;
+        }
+        if tick.ended.iter().any(|record| ServerFailure::of(record) == Some(ServerFailure::Refused)) {
+            (self.has_refused, self.last_spent) = (true, tick.now);
+            // A request that is streaming has been let through.
+            let since = self.refusing_since.filter(|_| tick.streaming == 0).unwrap_or(tick.now);
+            let refill = tick.now.saturating_sub(since).as_secs_f64() * self.stated.sustained_rps();
+            self.refusing_since = Some(since);
+            self.has_fixed_window |= refill >= REFILL_DURING_REFUSALS;
+        }
         self.is_disproved |= self.until_disproved() <= 0.0;
+    }
+
+    /// Notes that the server was kept full until `now`, which may have used up the allowance without any refusal.
+    pub fn note_full_load(&mut self, now: Time) {
+        self.last_spent = now;
+    }
+
+    /// How long after `now` a fixed window may still refuse requests because of earlier load.
+    pub fn time_to_renew(&self, now: Time) -> Duration {
+        let period = if self.has_fixed_window { self.longest_refusal() } else { Duration::ZERO };
+        (self.last_spent + period).saturating_sub(now)
     }
 
     /// The limit's sustained rate, if `rps` is above it and may come only from the burst.

@@ -255,6 +255,7 @@ impl Sweep {
         let (sync, objectives) = (summary.steps.first()?, self.plan.objectives());
         let refines =
             !objectives.is_empty() && !Judgement::of_step(summary, 0, &objectives).lacks_a_metric(sync);
+        self.capacity.rate_limit.iter_mut().for_each(|limit| limit.note_full_load(summary.latest));
         let (goal, available) = ((refines, self.model.method), self.available(summary));
         let judged_steps =
             JudgedSteps::new(&self.plan, &self.options, times, self.capacity.latest?, goal, available);
@@ -375,7 +376,8 @@ impl Search for Sweep {
                 self.load_fully_now(summary)
             }
             Phase::JudgedSteps(judged_steps) => {
-                let step = judged_steps.next_step(summary, available);
+                let wait = self.capacity.rate_limit.map(|limit| limit.time_to_renew(summary.latest));
+                let step = judged_steps.next_step(summary, available, wait.unwrap_or_default());
                 self.is_hurried |= judged_steps.is_hurried;
                 if let Some(capacity) = judged_steps.take_model().and_then(|state| self.model.update(state)) {
                     self.capacity.set(capacity);

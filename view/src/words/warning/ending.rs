@@ -79,9 +79,10 @@ fn ended_early(cause: Cause) -> WarningText {
             "the server stopped sending anything",
             "The server has hung, or the network is down. Check the server’s log.",
         ),
-        Cause::NothingSucceeds => {
-            failed("requests kept failing", "The warning about failed requests quotes the error.")
-        }
+        Cause::NothingSucceeds => failed(
+            "requests kept failing",
+            "The warning about failed requests quotes the error. If it is a rate limit, set --max-rate just below that limit.",
+        ),
         Cause::Generator => failed(
             "loadline fell 10 s behind its schedule, or had a million requests in flight",
             "Lower the rate, or give loadline more cores.",
@@ -118,7 +119,7 @@ fn lower_bound(bound: Bound) -> WarningText {
             "Raise --max-total-tokens or --max-requests, or use shorter prompts and replies.",
         ),
         Bound::RateLimit => (
-            "the server accepted more than its stated rate limit, and the run ended before the server enforced it",
+            "the server accepted more than its stated rate limit for a time, and the run was too short to show what it sustains",
             "The figure shown is the stated rate limit. To measure the capacity, raise the run’s limits and set --peak to hold.",
         ),
         Bound::MaxRate => (
