@@ -20,6 +20,7 @@ pub use self::outcome::{Conclusion, NoVerdict, Outcome};
 pub use self::per_user::PerUser;
 use self::sizing::{RequestTokens, Sizing, Supply};
 use crate::FORMAT;
+use crate::analysis::StepReport;
 use crate::analysis::diagnosis::{Diagnosis, diagnose};
 use crate::analysis::model_report::{self, ModelReport};
 use crate::analysis::overload::{self, Burst, Outage};
@@ -276,6 +277,13 @@ impl Report {
     fn set_prices(&mut self, prices: Option<ApiPrices>) {
         token_cost::set_costs(&mut self.steps, self.billed_tokens, prices);
         self.total_cost = self.billed_tokens.zip(prices).map(|(tokens, prices)| tokens.cost(prices));
+    }
+
+    /// The step that best shows the server at the load that it would be run at.
+    pub fn typical_step(&self) -> Option<&StepReport> {
+        let slo_level = self.analysis().slo_level();
+        let sound = self.steps.iter().filter(|step| step.is_sound());
+        sound.max_by(|a, b| per_user::by_fit_to_slo_load(a, b, slo_level))
     }
 
     /// The steps and the results that span them, for questions such as which objective fails first.

@@ -1,5 +1,7 @@
 //! The speed at which one user receives output tokens. This is the figure that vendors quote as tokens a second.
 
+use std::cmp::Ordering;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,21 +14,26 @@ use crate::verdict::Verdict;
 pub struct PerUser {
     /// The output tokens a second after the first token: 1000 / the median TPOT in milliseconds.
     pub output_tps: f64,
-    /// The index of the step. It has the highest load that meets the objectives, up to the SLO load. If no step meets
-    /// them, or there are none, it has the highest load that was measured.
+    /// The index of the step. It has the highest load that meets the objectives, up to the SLO load. If there is no such
+    /// step, it has the load nearest to the SLO load, or without an SLO load the highest load that was measured.
     pub step: usize,
+}
+
+/// Orders two steps by how well each shows the server at the load that it would be run at. The best has the highest load
+/// that passes, up to the SLO load `slo_level`. Next is the load nearest to the SLO load, or without one the highest.
+pub(super) fn by_fit_to_slo_load(a: &StepReport, b: &StepReport, slo_level: Option<f64>) -> Ordering {
+    let meets_objectives =
+        |step: &StepReport| step.has(Verdict::Pass) && slo_level.is_none_or(|level| step.level() <= level);
+    let rank = |step: &StepReport| (step.is_judged(), meets_objectives(step));
+    let nearness = |step: &StepReport| slo_level.map_or(step.level(), |level| -(step.level() - level).abs());
+    rank(a).cmp(&rank(b)).then(nearness(a).total_cmp(&nearness(b)))
 }
 
 impl PerUser {
     /// The speed at the load that the server would be run at. `None` if no step has a TPOT.
     pub(super) fn new(steps: &Steps, slo_level: Option<f64>) -> Option<Self> {
-        let meets_objectives = |step: &StepReport| {
-            step.has(Verdict::Pass) && slo_level.is_none_or(|level| step.level() <= level)
-        };
-        let rank = |step: &StepReport| (step.is_judged(), meets_objectives(step));
-        let highest = Self::at_each_load(steps)
-            .max_by(|(a, _), (b, _)| rank(a).cmp(&rank(b)).then(a.level().total_cmp(&b.level())));
-        highest.map(|(_, speed)| speed)
+        let typical = Self::at_each_load(steps).max_by(|(a, _), (b, _)| by_fit_to_slo_load(a, b, slo_level));
+        typical.map(|(_, speed)| speed)
     }
 
     /// The speed in a sweep's sync step, or else at the lowest load of the run.

@@ -103,6 +103,8 @@ pub struct ClassSetup {
     pub has_media: bool,
     /// The class's replies end by themselves, so that they can be graded.
     pub is_graded: bool,
+    /// The model that the class asks for, if it has one of its own.
+    pub model: Option<String>,
 }
 
 impl Setup {
@@ -116,6 +118,7 @@ impl Setup {
             has_data: class.data.is_some(),
             has_media: class.image_count() > 0,
             is_graded: class.is_graded(),
+            model: class.model.clone(),
         });
         let spending_limits = [
             plan.limits.max_time.map(|_| "--max-time"),

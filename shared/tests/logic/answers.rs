@@ -50,6 +50,18 @@ fn without_a_passing_step_a_users_speed_is_that_of_the_highest_load() {
 }
 
 #[test]
+fn below_every_passing_step_a_users_speed_is_that_of_the_step_nearest_to_the_slo_load() {
+    let plan_with =
+        |slo: &str| plan("load.kind = 'sweep'; load.steps = 0", &format!("output_tokens = 16; {slo}"));
+    let run = play(&plan_with(SLO), Model::DEMO);
+    let report = Report::new(&run.summary, &plan_with("slo = 'tpot=22ms'").objectives());
+    let (speed, slo_level) = (report.per_user.unwrap(), report.analysis().slo_level().unwrap());
+    let loads = || report.steps.judged().map(|step| step.level());
+    assert!(loads().all(|load| load > slo_level) && loads().count() > 1);
+    assert_eq!(Some(report.steps[speed.step].level()), loads().reduce(f64::min));
+}
+
+#[test]
 fn replies_of_one_token_have_no_speed() {
     assert_eq!(play(&plan("load.rate = 5", "output_tokens = 1"), Model::DEMO).report.per_user, None);
 }

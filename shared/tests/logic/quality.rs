@@ -263,3 +263,13 @@ fn the_servers_count_shows_that_a_canary_was_cut() {
     assert!(counted_as(800).warns("prompts_cut"));
     assert!(!counted_as(990).warns("prompts_cut"));
 }
+
+#[test]
+fn replies_that_all_name_an_unrelated_model_get_a_warning() {
+    let warns = |asked: &str, answered: &str| {
+        let class = format!("model = '{asked}'");
+        edited("4", &class, |record| record.model = Some(answered.into())).warns("other_model")
+    };
+    assert!(warns("large", "backup"));
+    assert!(!warns("gpt-4o", "gpt-4o-2024-08-06") && !warns("Qwen/Qwen3-8B", "qwen3-8b"));
+}

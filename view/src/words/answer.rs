@@ -4,7 +4,6 @@ use loadline_shared::analysis::warning::Warning;
 use loadline_shared::analysis::{StepReport, Throughput};
 use loadline_shared::base::format::{attainment, count, interval, number, per_second};
 use loadline_shared::report::{CapacityReport, PerUser, Report};
-use loadline_shared::verdict::Verdict;
 
 use super::diagnosis::diagnosis;
 use super::disturbance::disturbances;
@@ -43,7 +42,7 @@ pub fn answer(report: &Report) -> Vec<Fact> {
         ("Throughput", throughput(report))
     });
     lines.extend(report.per_user.map(|speed| ("Per user", per_user(report, speed))));
-    if let Some(step) = described_step(report) {
+    if let Some(step) = report.typical_step() {
         let facts = sessions(report, &step.figures)
             .into_iter()
             .chain(abandonment(step))
@@ -97,15 +96,6 @@ pub(super) fn replicas(report: &Report) -> Option<Fact> {
 
 fn with_load((label, text): Fact, step: &StepReport) -> Fact {
     (label, format!("{text} (load: {})", load(step)))
-}
-
-/// The step whose sessions, audio and drafts the answer describes: the highest load that passes, or else the highest that was judged.
-fn described_step(report: &Report) -> Option<&StepReport> {
-    let mut steps = report.steps.by_load();
-    steps.retain(|(_, step)| step.is_sound());
-    let within_slo = report.analysis().slo_level().unwrap_or(f64::INFINITY);
-    let passing = steps.iter().rfind(|(_, step)| step.has(Verdict::Pass) && step.level() <= within_slo);
-    passing.or(steps.last()).map(|&(_, step)| step)
 }
 
 /// The facts behind a step's verdict: the objectives missed, the attainment and the request counts.

@@ -9,6 +9,7 @@ use crate::analysis::{Analysis, StepReport, Steps};
 use crate::base::stats::{difference_of_shares, normal, ratio};
 use crate::log::check::RequestKind;
 use crate::log::step::StepKind;
+use crate::plan::file_name;
 use crate::summary::{GradedCanary, Quality, StepSummary, Summary};
 
 /// The chance of a false warning, for each of the rules that test for a pattern.
@@ -33,6 +34,8 @@ pub enum QualityWarning {
     OutOfTokens { share: f64 },
     /// The replies of one `class` named these different `models`.
     SeveralModels { class: String, models: Vec<String> },
+    /// All the replies of one `class` named the model `answered`, although it `asked` for one of an unrelated name.
+    OtherModel { class: String, asked: String, answered: String },
 }
 
 /// A share of bad replies that is higher from some load on.
@@ -58,7 +61,7 @@ pub(super) fn find(summary: &Summary, analysis: Analysis<'_>) -> impl Iterator<I
         early_codes_lost(&summary.checks.canaries),
         out_of_tokens(summary, analysis),
     ];
-    about_text.into_iter().flatten().chain(several_models(summary))
+    about_text.into_iter().flatten().chain(unexpected_models(summary))
 }
 
 /// The counts of each step, for its canaries or for its other requests.
@@ -122,13 +125,27 @@ fn out_of_tokens(summary: &Summary, analysis: Analysis<'_>) -> Option<QualityWar
     (is_asked_for && share >= MIN_OUT_OF_TOKENS).then_some(QualityWarning::OutOfTokens { share })
 }
 
-fn several_models(summary: &Summary) -> impl Iterator<Item = QualityWarning> {
+fn unexpected_models(summary: &Summary) -> impl Iterator<Item = QualityWarning> {
     // The engines of a batch are expected to name different models.
     let classes = summary.setup.classes.iter().filter(|_| !summary.setup.is_batch());
     classes.filter_map(|class| {
         let named = summary.steps.iter().flat_map(|step| step.classes[&class.name].requests.model_names());
         let models: BTreeSet<&String> = named.collect();
         let models: Vec<String> = models.into_iter().cloned().collect();
-        (models.len() > 1).then(|| QualityWarning::SeveralModels { class: class.name.clone(), models })
+        let asked = class.model.as_ref().or(summary.setup.model.as_ref());
+        let class = class.name.clone();
+        match (&models[..], asked) {
+            ([_, _, ..], _) => Some(QualityWarning::SeveralModels { class, models }),
+            ([answered], Some(asked)) if !are_related(asked, answered) => {
+                Some(QualityWarning::OtherModel { class, asked: asked.clone(), answered: answered.clone() })
+            }
+            _ => None,
+        }
     })
+}
+
+/// Whether two names are plainly of one model. A server may add a date or a tag, and may leave out the owner.
+fn are_related(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|name| file_name(name).to_lowercase().trim_end_matches("-latest").to_owned());
+    a.contains(&b) || b.contains(&a)
 }

@@ -52,6 +52,14 @@ pub(super) fn text(warning: &QualityWarning, report: &Report) -> WarningText {
                 "A gateway may be falling back to another model, so the figures are of a mix. Each step’s table by model shows them apart.",
             )
         }
+        QualityWarning::OtherModel { ref class, ref asked, ref answered } => (
+            "other_model",
+            format!(
+                "{} name the model {answered}, but the requests asked for {asked}.",
+                with_class(report, "The replies".into(), class)
+            ),
+            "Unless these are two names of one model, a gateway has fallen back to another model, and the figures are of that one.",
+        ),
     };
     WarningText::new(code, &observation, remedy)
 }
