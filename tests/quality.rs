@@ -196,6 +196,15 @@ fn a_saved_reply_has_its_prompt_and_its_answer_and_no_key() {
 }
 
 #[test]
+fn a_saved_reply_has_no_login_of_any_replica() {
+    let (dir, mocks) = (TestDir::new(), [(); 2].map(|()| answering(0, |_| "it is open-sesame-2".into())));
+    let targets = format!("a:open-sesame-1@{} b:open-sesame-2@{}", mocks[0].url(), mocks[1].url());
+    dir.run(&format!("run {targets} --concurrency 1 --requests 4 --save-replies --out run")).exits(0);
+    let saved = dir.read("run/replies.jsonl");
+    assert!(saved.contains("it is ") && !saved.contains("sesame"), "{saved}");
+}
+
+#[test]
 fn only_the_person_who_controls_the_app_gets_failing_replies() {
     let (dir, mock) = (TestDir::new(), answering(0, |_| SENTENCE.into()));
     dir.run(&format!(

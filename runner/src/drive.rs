@@ -173,8 +173,10 @@ impl Driver {
             record.recount(tokens);
         }
         if let Some(expectation) = expectation {
-            self.checker
-                .check(&mut record, &text, &expectation, |text| self.context.servers[0].hide_secrets(text));
+            let servers = self.context.servers.iter();
+            let hide_secrets =
+                |text: &str| servers.clone().fold(text.to_owned(), |text, server| server.hide_secrets(&text));
+            self.checker.check(&mut record, &text, &expectation, hide_secrets);
         }
         record
     }
