@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Steps;
 use crate::base::stats::{percentile, ratio, sorted_ms};
 use crate::plan::metric::Metric;
-use crate::summary::{Row, SampleOutcome, StepSummary, Summary};
+use crate::summary::{Row, StepSummary, Summary};
 
 /// A replica is slow from this many times the median E2EL of the others.
 const MIN_SLOWDOWN: f64 = 1.25;
@@ -72,10 +72,7 @@ fn mann_whitney_z(values: &[f64], others: &[f64]) -> f64 {
 fn failing(summary: &Summary, name: &str) -> Option<ReplicaWarning> {
     let [(failed, total), (others_failed, others_total)] =
         split_by_replica(&summary.steps, name).map(|rows| {
-            (
-                rows.iter().filter(|row| row.outcome() == SampleOutcome::Failed).count() as f64,
-                rows.len() as f64,
-            )
+            (rows.iter().filter(|row| row.outcome().is_unserved()).count() as f64, rows.len() as f64)
         });
     let (share, others_share) = (ratio(failed, total)?, ratio(others_failed, others_total)?);
     let pooled = (failed + others_failed) / (total + others_total);

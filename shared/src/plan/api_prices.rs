@@ -51,7 +51,8 @@ impl FromStr for ApiPrices {
             }
         }
         let [Some(input), cached, Some(output)] = prices else {
-            return Err(Invalid::new("the prices of both input and output are needed", EXAMPLE));
+            let remedy = format!("{EXAMPLE}. For embeddings and reranking, write output=0");
+            return Err(Invalid::new("the prices of both input and output are needed", &remedy));
         };
         let all = Self { input, cached, output };
         match prices.into_iter().filter_map(|price| price?.currency).all(|each| Some(each) == all.currency())

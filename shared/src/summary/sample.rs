@@ -38,6 +38,11 @@ impl SampleOutcome {
     pub fn is_interrupted(self) -> bool {
         matches!(self, Self::Cancelled | Self::HungUp)
     }
+
+    /// Whether the server failed the attempt, or sent no token for as long as its user would wait.
+    pub fn is_unserved(self) -> bool {
+        matches!(self, Self::Failed | Self::OutOfPatience)
+    }
 }
 
 /// How a server failed an attempt, in the classes that matter for telling overload from an outage.

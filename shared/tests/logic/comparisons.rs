@@ -186,6 +186,21 @@ fn a_rise_in_errors_is_a_regression_whatever_is_gated() {
 }
 
 #[test]
+fn users_who_run_out_of_patience_are_a_regression_although_the_other_replies_are_as_fast() {
+    let plan = plan("load.rate = 20; load.requests = 150", "output_tokens = 8; patience = '300ms'");
+    let profile = |has_leavers: bool| {
+        let run = play(&plan, slots(64, 20.0, 5.0)).edited(&plan, |record| {
+            if has_leavers && record.id % 3 == 0 {
+                crate::run_out_of_patience(record);
+            }
+        });
+        words::compare::profile("run".into(), &Snapshot::new(plan.clone(), run.summary), None)
+    };
+    let comparison = gated(&[profile(false)], profile(true), &[]);
+    assert!(comparison.finding == Finding::Regression && row(&comparison, "errors").is_regression());
+}
+
+#[test]
 fn a_few_scattered_failures_are_chance_and_more_are_a_regression() {
     let plan = plan(USERS, "output_tokens = 16");
     let failing = |failures: u64| {

@@ -48,6 +48,7 @@ mod tunes;
 mod verdicts;
 mod warnings;
 
+use loadline_shared::log::record::{HangUp, Outcome, Record};
 use loadline_sim::rig::Run;
 use loadline_view::words;
 
@@ -70,4 +71,11 @@ impl Worded for Run {
     fn warns(&self, code: &str) -> bool {
         words::warnings(&self.report).iter().any(|warning| warning.code == code)
     }
+}
+
+/// Turns a record into that of a request whose user hung up before its first token.
+fn run_out_of_patience(record: &mut Record) {
+    (record.outcome, record.hang_up) = (Outcome::Abandoned, Some(HangUp::Patience));
+    (record.ttft, record.answer, record.tpot, record.e2el) = (None, None, None, None);
+    (record.output_tokens, record.chunks, record.gaps) = (None, 0, Vec::new());
 }

@@ -195,6 +195,14 @@ fn a_run_without_a_trusted_model_is_refused_with_the_reason() {
 }
 
 #[test]
+fn a_run_that_has_lost_records_is_refused() {
+    let plan = plan(SWEEP, CLASS);
+    let mut summary = play_without_records(&plan, four_slots()).summary;
+    summary.records -= 1;
+    assert_eq!(MeasuredRun::new(plan, summary).err(), Some(Untrusted::Damaged));
+}
+
+#[test]
 fn a_snapshot_gives_the_same_prediction_as_its_run() {
     let plan = plan(SWEEP, CLASS);
     let packed =

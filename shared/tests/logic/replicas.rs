@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use loadline_shared::analysis::diagnosis::Evidence;
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_sim::rig::{Run, ms, plan, play, slots, sweep};
 use loadline_view::words;
@@ -111,4 +112,11 @@ fn the_costs_of_the_replicas_add_up_to_that_of_the_measured_requests() {
     let of_replicas: f64 = figures.by_replica.iter().map(|split| split.cost.unwrap()).sum();
     let of_all = figures.cost_per_request.unwrap() * figures.requests.ok as f64;
     assert!(of_all > 0.0 && (of_replicas / of_all - 1.0).abs() < 1e-9, "{of_replicas} and {of_all}");
+}
+
+#[test]
+fn a_replica_whose_users_run_out_of_patience_is_named_and_the_diagnosis_counts_them() {
+    let run = on_three("load.requests = 90", "patience = '300ms'", crate::run_out_of_patience);
+    assert!(messages(&run, "failing_replica")[0].contains(SECOND));
+    assert!(matches!(run.report.diagnosis.unwrap().evidence, Evidence::OutOfPatience(25..=35)));
 }

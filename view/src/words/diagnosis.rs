@@ -106,6 +106,7 @@ pub(super) fn to_decide(evidence: &Evidence, api: Api) -> Option<&'static str> {
             "To tell eviction from routing, point --metrics-url at the engine’s metrics, or run against a single replica."
         }
         Evidence::NothingEnded => "Run it again, and let the step finish.",
+        Evidence::OutOfPatience(_) => "Leave out --patience to see how long those replies take.",
         Evidence::TimedOut(_) => "Raise --timeout to see how long those replies take.",
         Evidence::Pauses { .. } => {
             "To check for preemptions, point --metrics-url at the engine’s metrics. To rule out the network, run loadline next to the server."
@@ -171,6 +172,7 @@ fn clause(evidence: &Evidence, step: &StepReport, figures: &Figures, api: Api) -
             format!("{} failed with errors other than refusals", attempts(failed))
         }
         Evidence::ClientFaults(failed) => format!("{} failed on loadline’s own machine", attempts(failed)),
+        Evidence::OutOfPatience(left) => format!("{} had no token when their users hung up", attempts(left)),
         Evidence::TimedOut(failed) => format!("{} timed out", attempts(failed)),
         Evidence::Bursts(share) => format!(
             "{} of streamed replies arrived all at once: on average, the first token after {} and the last after {}",

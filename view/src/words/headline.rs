@@ -244,6 +244,8 @@ fn result(report: &Report) -> Headline {
             Tone::Plain,
             &format!(" (load: {})", load(step)),
         )
+    } else if report.steps.iter().any(|step| step.figures.requests.abandoned > 0) && !report.meta.sweep {
+        compose("Every user hung up before a reply had ended", "", Tone::Plain, "")
     } else {
         compose("The run ended before it had an answer", "", Tone::Plain, "")
     }

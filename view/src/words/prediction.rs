@@ -16,6 +16,10 @@ use super::{Fact, Headline, Tone, in_class, model, seconds, sizing, subject, wor
 /// Why a run gives no prediction, and what to do.
 pub fn untrusted(untrusted: Untrusted) -> Invalid {
     let (cause, remedy): (String, &str) = match untrusted {
+        Untrusted::Damaged => (
+            "requests.jsonl does not have all the records that the run wrote".into(),
+            "Restore the original file",
+        ),
         Untrusted::NotASweep => (
             "the run is not a sweep, so it has no model of the server".into(),
             "Make one with `loadline sweep`",

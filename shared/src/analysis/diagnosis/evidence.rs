@@ -82,6 +82,8 @@ pub enum Evidence {
     ClientFaults(u64),
     /// This many attempts timed out.
     TimedOut(u64),
+    /// The users of this many attempts hung up because no token had come.
+    OutOfPatience(u64),
     /// The chunks of this share of the streams arrived together.
     Bursts(f64),
     /// Tokens arrived more slowly than the server made them. `made_ms` is the server's mean TPOT, and `arrived_ms` is
@@ -209,6 +211,7 @@ impl Evidence {
             Self::Shedding => Bottleneck::Shedding,
             Self::WrongReplies => Bottleneck::Quality,
             Self::FailedAttempts(_) | Self::TimedOut(_) => Bottleneck::Errors,
+            Self::OutOfPatience(_) => Bottleneck::Undecided,
             Self::Bursts(_) | Self::HeldUp { .. } => Bottleneck::Buffering,
             Self::SentLate { cause, .. } => match cause {
                 DelayCause::RetriedRefusals => Bottleneck::Shedding,

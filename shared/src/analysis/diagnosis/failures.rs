@@ -21,16 +21,18 @@ pub fn explain(strain: &Strain<'_>, missed: Option<Objective>, slow_replies: usi
     let broken = count(&|sample| sample.server_failure == Some(ServerFailure::Broken));
     let timed_out = count(&|sample| sample.server_failure == Some(ServerFailure::TimedOut));
     let client_faults = count(&|sample| sample.outcome == SampleOutcome::ClientFault);
-    Some(match refused.max(broken).max(timed_out).max(client_faults) {
+    let out_of_patience = strain.out_of_patience();
+    Some(match refused.max(broken).max(timed_out).max(client_faults).max(out_of_patience) {
         0 if slow_replies > 0 => return None,
         0 => Evidence::NothingEnded,
         most if most == refused && strain.summary.is_rate_limited() => Evidence::RateLimited,
         most if most == refused => Evidence::Shedding,
         most if most == broken => Evidence::FailedAttempts(most),
         most if most == client_faults => Evidence::ClientFaults(most),
-        // Time-outs cut off the slowest requests. If the other requests are slow too, they show why.
+        // Time-outs and impatient users cut off the slowest requests. If the other requests are slow too, they show why.
         _ if slow_replies >= MIN_REPLIES && strain.degree_of_slowness() >= 1.0 => return None,
-        most => Evidence::TimedOut(most),
+        most if most == timed_out => Evidence::TimedOut(most),
+        most => Evidence::OutOfPatience(most),
     })
 }
 
@@ -39,7 +41,8 @@ fn failures_decide(strain: &Strain<'_>, missed: Option<Objective>) -> bool {
     match missed {
         Some(objective @ (Objective::Latency { .. } | Objective::Correct(_))) => {
             let has_failed = |sample: &Sample| {
-                matches!(sample.outcome, SampleOutcome::Failed | SampleOutcome::ClientFault)
+                sample.outcome.is_unserved()
+                    || sample.outcome == SampleOutcome::ClientFault
                     || sample.attempt > 0
             };
             let failed = strain.measured.requests.iter().filter(has_failed);

@@ -263,9 +263,15 @@ impl<'a> Strain<'a> {
         if all.len() >= MIN_REPLIES && unloaded > 0.0 { added / unloaded / STRAINED_SLOWDOWN } else { 0.0 }
     }
 
-    /// failed attempts / all attempts / `FAILING_SHARE`.
+    /// The number of requests whose users hung up because no token had come.
+    pub fn out_of_patience(&self) -> u64 {
+        self.measured.requests.rows().filter(|row| row.outcome() == SampleOutcome::OutOfPatience).count()
+            as u64
+    }
+
+    /// (failed attempts + users out of patience) / all attempts / `FAILING_SHARE`.
     pub fn degree_of_failure(&self) -> f64 {
-        let failed = self.figures.attempts.retries + self.figures.requests.error;
+        let failed = self.figures.attempts.retries + self.figures.requests.error + self.out_of_patience();
         self.figures.attempts.share(failed) / FAILING_SHARE
     }
 

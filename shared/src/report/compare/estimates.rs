@@ -98,7 +98,7 @@ pub(super) fn throughput(figures: &Figures, rows: &[Row<'_>]) -> Option<Estimate
 }
 
 pub(super) fn errors(failed: u64, total: u64, rows: &[Row<'_>]) -> Option<Estimate> {
-    let series: Vec<bool> = samples(rows).map(|sample| sample.outcome == SampleOutcome::Failed).collect();
+    let series: Vec<bool> = samples(rows).map(|sample| sample.outcome.is_unserved()).collect();
     (total > 0).then(|| Estimate::Share {
         failed: failed as f64,
         total: total as f64,

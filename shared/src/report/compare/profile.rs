@@ -258,9 +258,9 @@ impl Profile {
                     });
                 }
                 // An import may have counts and no rows, so the failures come from the counts.
-                let client_faults =
-                    rows.iter().filter(|row| row.outcome() == SampleOutcome::ClientFault).count() as u64;
-                let failed = figures.requests.error.saturating_sub(client_faults);
+                let with = |outcome| rows.iter().filter(|row| row.outcome() == outcome).count() as u64;
+                let failed = figures.requests.error.saturating_sub(with(SampleOutcome::ClientFault))
+                    + with(SampleOutcome::OutOfPatience);
                 let errors = errors(failed, figures.requests.ok.saturating_add(failed), &rows);
                 self.entries.extend(errors.map(|estimate| entry(Subject::Errors.into(), "%", estimate)));
                 self.entries.extend(replies(&at, &rows));
@@ -313,14 +313,9 @@ impl Profile {
         let rows = by_due(
             steps.iter().filter(|(step, _)| step.level() <= light).flat_map(|(_, measured)| measured.rows()),
         );
-        let ended = |outcomes: &[SampleOutcome]| {
-            rows.iter().filter(|row| outcomes.contains(&row.outcome())).count() as u64
-        };
-        let errors = errors(
-            ended(&[SampleOutcome::Failed]),
-            ended(&[SampleOutcome::Failed, SampleOutcome::Ok]),
-            &rows,
-        );
+        let failed = rows.iter().filter(|row| row.outcome().is_unserved()).count() as u64;
+        let succeeded = rows.iter().filter(|row| row.outcome() == SampleOutcome::Ok).count() as u64;
+        let errors = errors(failed, failed + succeeded, &rows);
         self.entries.extend(errors.map(|estimate| Entry::new("", Subject::Errors, "%", estimate)));
     }
 

@@ -27,6 +27,8 @@ const JOINT_MARGIN: f64 = 0.04;
 /// Why runs give no prediction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Untrusted {
+    /// The run's folder has other records than the run wrote.
+    Damaged,
     /// The run is not a sweep.
     NotASweep,
     /// The sweep did not try to fit a model.
@@ -53,6 +55,9 @@ pub struct MeasuredRun {
 impl MeasuredRun {
     /// Refuses a run that has no model to trust.
     pub fn new(plan: Plan, summary: Summary) -> Result<Self, Untrusted> {
+        if summary.is_damaged() {
+            return Err(Untrusted::Damaged);
+        }
         let objectives = plan.objectives();
         let report = Report::new(&summary, &objectives);
         let no_model = if report.meta.sweep { Untrusted::NoModel } else { Untrusted::NotASweep };

@@ -115,8 +115,8 @@ fn lower_bound(bound: Bound) -> WarningText {
         }
         Bound::MaxTime => ("the time limit left too little time to saturate the server", "Raise --max-time."),
         Bound::Allowance => (
-            "the limit on tokens or requests left too few to saturate the server",
-            "Raise --max-total-tokens or --max-requests, or use shorter prompts and replies.",
+            "the limit on tokens, requests or cost left too little to saturate the server",
+            "Raise --max-total-tokens, --max-requests or --max-cost, whichever is set, or use shorter prompts and replies.",
         ),
         Bound::RateLimit => (
             "the server accepted more than its stated rate limit for a time, and the run was too short to show what it sustains",
