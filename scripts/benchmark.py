@@ -328,10 +328,14 @@ def each_thread(bench: Bench) -> Round:
     """Measures each thread's CPU at 1,000 req/s, and scales it to a rack of GPUs."""
     requests = 15_000
     common = f"--no-probe --threads 1 --requests {requests} --output-tokens {RACK_TOKENS}"
+    dataset = bench.scratch / "rows.jsonl"
+    texts = (f"Row {row}:{' word' * 800}" for row in range(requests))
+    dataset.write_text("".join(json.dumps({"prompt": text}) + "\n" for text in texts))
     loads = {
         "256 input tokens": "--rate 1000 --input-tokens 256",
         "4,096 input tokens": "--rate 1000 --input-tokens 4096",
         "4 turns of 256": "--rate 250 --input-tokens 256 --turns 4",
+        "rows of 4 KB": f"--rate 1000 --data {dataset}",
     }
     results = {}
     for name, load in loads.items():
