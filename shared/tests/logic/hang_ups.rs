@@ -5,6 +5,8 @@ use loadline_shared::report::Outcome;
 use loadline_shared::verdict::Verdict;
 use loadline_sim::rig::{Server, assert_near, ms, plan, play, slots};
 
+use crate::Worded;
+
 #[test]
 fn cancelled_requests_are_neither_errors_nor_misses() {
     let class = "output_tokens = 64; cancel = '10%:100ms..300ms'; slo = 'ttft=100ms,e2el=1s,errors=0.5%'";
@@ -80,4 +82,10 @@ fn a_server_without_metrics_that_is_never_full_gets_no_finding() {
     let server = Server { ignores_hang_ups: true, ..slots(999, 50.0, 10.0).into() };
     let run = play(&plan("load.rate = 20", "output_tokens = 100; cancel = '20%:200ms'"), server);
     assert_eq!(run.report.steps[0].abandonment, None);
+}
+
+#[test]
+fn a_run_in_which_every_user_hung_up_says_so() {
+    let run = play(&plan("load.rate = 10; load.requests = 20", "patience = '10ms'"), slots(8, 50.0, 10.0));
+    assert!(run.answer().contains("hung up"), "{}", run.answer());
 }

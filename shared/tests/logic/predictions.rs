@@ -269,6 +269,15 @@ fn the_sized_fleet_is_the_smallest_whose_low_end_reaches_the_demand() {
 }
 
 #[test]
+fn a_fleet_that_takes_more_than_its_replicas_would_alone_says_why() {
+    let explains = |demand: u32| {
+        let prediction = of_slots(&format!("{SWEEP}; cost.demand = {demand}"), "");
+        loadline_view::words::prediction::deployment(&prediction)[0].1.contains("evens out")
+    };
+    assert_eq!([1, 100].map(explains), [false, true]);
+}
+
+#[test]
 fn scaling_by_the_hour_costs_less_than_staying_at_the_peak() {
     let hours = [0.0, 2.0, 40.0].map(|rps| HourlyDemand { name: String::new(), rps }).into();
     let asked =

@@ -167,9 +167,10 @@ pub fn deployment(prediction: &Prediction) -> Vec<Fact> {
                 let fewer = fewer
                     .map(|likely| format!(" With no safety margin, it takes {}.", number(likely as f64)));
                 format!(
-                    "{}{spares} {purpose} behind {behind}, predicted.{}",
+                    "{}{spares} {purpose} behind {behind}, predicted.{}{}",
                     number(safe as f64),
-                    fewer.unwrap_or_default()
+                    fewer.unwrap_or_default(),
+                    gain_from_balancing(prediction, safe).unwrap_or_default()
                 )
             }
             (None, Some(likely)) => {
@@ -189,6 +190,19 @@ pub fn deployment(prediction: &Prediction) -> Vec<Fact> {
             .map(|(label, text)| (label, format!("{text} (predicted)"))),
     );
     lines
+}
+
+/// A sentence on why each of so many `replicas` takes more than the SLO load in the headline, if it does.
+fn gain_from_balancing(prediction: &Prediction, replicas: u64) -> Option<String> {
+    let working = replicas.saturating_sub(prediction.cost.spare.unwrap_or(0).into());
+    let each = prediction.cost.demand?.get() / working as f64;
+    let alone = prediction.answer.slo_load.as_ref()?.load.value;
+    (prediction.replicas == 1 && prediction.hours.is_none() && each > alone).then(|| {
+        format!(
+            " Each takes {}, which is more than one replica alone could, because the balancer evens out the arrivals.",
+            per_second(each)
+        )
+    })
 }
 
 /// What following the demand takes, against staying at the peak and against the API.

@@ -74,8 +74,10 @@ pub(super) fn details(report: &Report) -> Vec<Fact> {
             range.to
         )
     });
-    let by_depth =
-        format!("found, by the code’s depth in the prompt: {}", ranges.collect::<Vec<_>>().join(", "));
+    let by_depth = format!(
+        "found in the whole run, by the code’s depth in the prompt: {}",
+        ranges.collect::<Vec<_>>().join(", ")
+    );
     let lines = [
         (!quality.by_depth.is_empty()).then_some(("Canaries", by_depth)),
         (quality.with(Defect::Repeated) == 0).then(|| ("Replies", defects(quality))),

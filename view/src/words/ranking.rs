@@ -95,7 +95,7 @@ pub(crate) fn warnings(ranking: &Ranking) -> impl Iterator<Item = WarningText> +
         WarningText::new(
             "ranking_unsure",
             "The interval of the best server is wider than half of its load.",
-            "Measure with a higher `--effort`, or a longer `--max-time`. A slow server needs longer, since it has few requests.",
+            "Measure with a higher `--effort`, or a longer `--max-time`. Or judge the same sweeps by p90 objectives, with `--slo`: they need a tenth of the requests that p99 needs.",
         )
     });
     wide.into_iter().chain(cost_warning(ranking))
