@@ -302,7 +302,7 @@ def short_requests(rate: int, seconds: int) -> NamedLoad:
 
 
 def saturation(bench: Bench) -> Round:
-    loads = [two_waves(users) for users in (500, 1500, 2000, 3000, 4000)]
+    loads = [two_waves(users) for users in (500, 1500, 2000, 2250, 2500, 3000)]
     loads += [short_requests(rate, 10) for rate in (5000, 10000, 15000)]
     with serving(bench.server, USUAL_SERVER) as server:
         return {name: bench.run(server, load) for name, load in loads}

@@ -108,6 +108,7 @@ def cpu_by_thread(command: Command, cores: Cores) -> dict[str, float]:
     Threads of one name are added up.
     """
     by_id: dict[str, tuple[str, float]] = {}
+    main_before_load = 0.0
     with running(command, cores) as process:
         deadline = time.monotonic() + LONGEST_RUN_S
         while process.poll() is None and time.monotonic() < deadline:
@@ -119,11 +120,13 @@ def cpu_by_thread(command: Command, cores: Cores) -> dict[str, float]:
                     name = "main" if is_main else (task / "comm").read_text().strip()
                     sample[task.name] = name, int((task / "schedstat").read_text().split()[0]) / 1e9
             if any(name == "load" for name, _ in sample.values()):
+                if not by_id:
+                    _, main_before_load = sample[str(process.pid)]
                 by_id |= sample
             time.sleep(0.05)
         if process.returncode != 0:
             raise SystemExit(f"{' '.join(map(str, command))} failed; run it by hand to see why")
-    by_name: dict[str, float] = defaultdict(float)
+    by_name: dict[str, float] = defaultdict(float, main=-main_before_load)
     for name, seconds in by_id.values():
         by_name[name] += seconds
     return by_name
