@@ -1,7 +1,7 @@
 //! The promises about files: what a release saved still opens, and the schemas are correct.
 //!
-//! The runs under `formats/1` were written by the first release, and are never generated again. Their `report.json`
-//! changes only where a figure in it was wrong.
+//! Each folder under `formats` has files that the release of that name wrote. They are never generated again, and a
+//! `report.json` changes only where a figure in it was wrong.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,16 +15,25 @@ pub const RUN_FILES: [&str; 3] = ["plan.toml", "events.jsonl", "requests.jsonl"]
 /// The keys that hold sentences, which any release may reword.
 const PROSE: [&str; 5] = ["message", "title", "evidence", "to_decide", "covers"];
 
-fn in_project(path: &str) -> PathBuf {
+fn in_project(path: impl AsRef<Path>) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-fn listed(folder: &str) -> impl Iterator<Item = PathBuf> {
+fn listed(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(in_project(folder)).unwrap().map(|entry| entry.unwrap().path())
 }
 
-fn plans_in(folder: &str) -> impl Iterator<Item = PathBuf> {
-    listed(folder).filter(|path| path.extension().is_some_and(|ending| ending == "toml"))
+fn is_plan(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "toml")
+}
+
+/// The runs or the plans of every release. `kind` is the name of their subfolder.
+fn released(kind: &str) -> impl Iterator<Item = PathBuf> {
+    listed("tests/formats").flat_map(move |release| listed(release.join(kind)))
+}
+
+fn json_at(path: &Path) -> Value {
+    serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap()
 }
 
 fn toml_at(path: &Path) -> Value {
@@ -42,7 +51,7 @@ fn dir_with(run: &Path) -> TestDir {
 
 /// A directory with a sweep in `run`, as the first release saved it.
 pub fn saved_sweep() -> TestDir {
-    dir_with(&in_project("tests/formats/1/runs/sweep"))
+    dir_with(&in_project("tests/formats/0.1.0/runs/sweep"))
 }
 
 /// Checks that `new` has every key and value that `old` had. `new` may have more keys.
@@ -78,23 +87,33 @@ fn validator(name: &str) -> impl Fn(&Value) -> Result<(), String> {
 }
 
 #[test]
-fn runs_of_format_1_give_the_report_that_they_gave_then() {
-    let (runs, validate) = (listed("tests/formats/1/runs").collect::<Vec<_>>(), validator("report"));
-    assert_eq!(runs.len(), 5);
+fn released_runs_give_the_report_that_they_gave_then() {
+    let (runs, validate) = (released("runs").collect::<Vec<_>>(), validator("report"));
+    assert_eq!(runs.len(), 13);
     for run in runs {
         let dir = dir_with(&run);
         let new = dir.run("report run --json").json();
-        let old = serde_json::from_str(&fs::read_to_string(run.join("report.json")).unwrap()).unwrap();
-        assert_keeps(&old, &new, &run.file_name().unwrap().to_string_lossy());
+        assert_keeps(&json_at(&run.join("report.json")), &new, &run.to_string_lossy());
         validate(&new).unwrap();
         assert!(dir.path("run/report.html").exists());
     }
 }
 
 #[test]
-fn plans_of_format_1_send_what_they_sent_then() {
-    let plans: Vec<_> = plans_in("tests/formats/1/plans").collect();
-    assert_eq!(plans.len(), 5);
+fn a_released_tune_gives_the_ranking_that_it_gave_then() {
+    let (dir, tune) = (TestDir::new(), in_project("tests/formats/0.2.0/tune"));
+    for file in walkdir::WalkDir::new(&tune).into_iter().flatten().filter(|entry| entry.path().is_file()) {
+        let name = Path::new("tune").join(file.path().strip_prefix(&tune).unwrap());
+        dir.write(name.to_str().unwrap(), &fs::read_to_string(file.path()).unwrap());
+    }
+    let new = dir.run("report tune --json").exits(0).json();
+    assert_keeps(&json_at(&tune.with_extension("json")), &new, "tune");
+}
+
+#[test]
+fn released_plans_send_what_they_sent_then() {
+    let plans: Vec<_> = released("plans").filter(|path| is_plan(path)).collect();
+    assert_eq!(plans.len(), 9);
     for plan in plans {
         let bodies = finish(TestDir::new().command("run --dry-run --plan").arg(&plan)).exits(0).stdout;
         assert_eq!(bodies, fs::read_to_string(plan.with_extension("bodies.jsonl")).unwrap(), "{plan:?}");
@@ -115,16 +134,15 @@ fn a_newer_format_is_refused_by_its_number_whatever_else_it_holds() {
 fn the_schemas_are_current() {
     for name in ["plan", "report"] {
         let file = format!("schemas/{name}.schema.json");
-        let saved: Value = serde_json::from_str(&fs::read_to_string(in_project(&file)).unwrap()).unwrap();
-        assert!(saved == schema(name), "run: cargo run -- schema {name} > {file}");
+        assert!(json_at(&in_project(&file)) == schema(name), "run: cargo run -- schema {name} > {file}");
     }
 }
 
 #[test]
 fn the_plans_schema_takes_typed_and_saved_plans() {
     let validate = validator("plan");
-    let saved = listed("tests/formats/1/runs").map(|run| run.join("plan.toml"));
-    for plan in plans_in("examples").chain(plans_in("tests/formats/1/plans")).chain(saved) {
+    let saved = released("runs").map(|run| run.join("plan.toml"));
+    for plan in listed("examples").chain(released("plans")).filter(|path| is_plan(path)).chain(saved) {
         validate(&toml_at(&plan)).unwrap_or_else(|error| panic!("{plan:?}: {error}"));
     }
 }
