@@ -49,8 +49,8 @@ use crate::net::scrape::Scraper;
 const HEAD_START: Duration = Duration::from_millis(2);
 /// The limit on load threads for each core. Even an idle thread wakes for its heartbeat.
 const MAX_THREADS_PER_CORE: u64 = 32;
-/// So many load threads share one thread that renders first turns, one that renders later turns, and one that reads
-/// the text of replies.
+/// Each group of this many load threads gets three helper threads: one renders first turns, one renders later turns,
+/// and one parses the text of replies.
 const LOAD_THREADS_PER_HELPER: usize = 4;
 
 /// A traffic that is ready to start, and lacks only its start time.
@@ -159,7 +159,8 @@ impl Driver {
         (TaskStatus { at: self.context.clock.now(), counters, left: self.limiter().left() }, records)
     }
 
-    /// The number of threads for each kind of work that the load threads hand over.
+    /// The number of helper threads of each kind. It is at least 1, because the last records are read after the load
+    /// threads have ended.
     fn helper_threads(&self) -> usize {
         self.workers.len().div_ceil(LOAD_THREADS_PER_HELPER).max(1)
     }

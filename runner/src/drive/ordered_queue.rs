@@ -28,7 +28,7 @@ impl<T> OrderedQueue<T> {
         let EarlyItems { next_number, by_number } = &mut *self.early.lock().expect("no thread has panicked");
         by_number.insert(number, item);
         while let Some(item) = by_number.remove(next_number) {
-            assert!(self.in_order.push(item).is_ok(), "the caller has seen room");
+            assert!(self.in_order.push(item).is_ok(), "the caller keeps the queue within its capacity");
             *next_number += 1;
         }
     }

@@ -14,7 +14,7 @@ use crate::input::prompt::{Draft, Renderer};
 
 /// The limit on the memory of the requests in the queue.
 const MAX_QUEUED_BYTES: usize = 32 << 20;
-/// The least capacity of the queue for each rendering thread. It lasts 50 ms at 5,000 requests a second.
+/// The least capacity of the queue for each rendering thread. That many requests last 50 ms at 5,000 a second.
 const MIN_CAPACITY: usize = 256;
 /// The limit on how long a step waits for the bodies of its opening burst.
 const MAX_BURST_WAIT: Duration = Duration::from_secs(1);

@@ -202,6 +202,7 @@ class Vllm:
 class MiniVllm:
     """Runs miniVLLM's `LLMEngine` step by step. The options are keys of its configuration."""
 
+    # The options by which miniVLLM's worker processes find each other. loadline never sets them.
     WORKER_KEYS = ("distributed_init_method", "shared_memory_name", "shared_memory_size")
 
     def __init__(self, load: Load) -> None:
@@ -244,7 +245,7 @@ class MiniVllm:
         self.description = "miniVLLM, " + describe(torch.cuda.get_device_name())
 
     def record_cached_tokens(self) -> None:
-        """Reads the counts within each step, because miniVLLM resets them when a sequence ends."""
+        """Makes each step save its cached tokens, which miniVLLM resets when a sequence ends."""
         postprocess = self.engine.scheduler.postprocess
 
         def record_and_postprocess(sequences: list[Any], tokens: list[int]) -> None:
