@@ -6,9 +6,9 @@ use loadline_shared::base::text::Invalid;
 use loadline_wire::wav::Layout;
 use symphonia::core::errors::Error;
 use symphonia::core::formats::probe::Hint;
-use symphonia::core::formats::{FormatId, FormatReader, TrackType, well_known};
+use symphonia::core::formats::{FormatId, FormatReader, MediaInfo, TrackType, well_known};
 use symphonia::core::io::{MediaSource, MediaSourceStream};
-use symphonia::core::units::Duration as Ticks;
+use symphonia::core::units::{Duration as Ticks, TimeBase};
 
 use super::Result;
 use super::caught::catch_panic;
@@ -18,6 +18,9 @@ pub const EXTENSIONS: [&str; 17] = [
     "wav", "wave", "mpeg", "flac", "mp3", "mpga", "ogg", "oga", "opus", "m4a", "mp4", "webm", "aac", "aif",
     "aiff", "amr", "wma",
 ];
+/// Lossy encoders add silence at both ends, which a player leaves out. AAC adds the most: up to 3,136 samples, which take
+/// this long at 8 kHz.
+const MAX_PADDING: Duration = Duration::from_millis(392);
 const CONVERT: &str = "Convert it to WAV, FLAC, MP3, Ogg, M4A or WebM, or remove it";
 
 /// Each format with its extension and its media type.
@@ -37,8 +40,8 @@ pub struct Recording {
     pub length: Duration,
 }
 
-/// Reads a file to its end. The length in its header is not trusted, because a recorder that streams leaves that blank,
-/// and a file that was cut short has too long a one. `start` is the file's first bytes.
+/// Reads a file to its end. The length in its header is not trusted alone, because a recorder that streams leaves that
+/// blank, and a file that was cut short has too long a one. `start` is the file's first bytes.
 pub fn inspect(file: impl MediaSource + 'static, start: &[u8]) -> Result<Recording> {
     let recording = catch_panic(|| {
         let stream = MediaSourceStream::new(Box::new(file), Default::default());
@@ -78,5 +81,15 @@ fn length(reader: &mut dyn FormatReader, layout: Option<Layout>) -> Option<Durat
         return Some(layout.length(layout.header_bytes + bytes));
     }
     let ticks = Ticks::new(end.saturating_sub(first.unwrap_or(0)).max(0).unsigned_abs());
+    let of_packets = duration(time_base, ticks)?;
+    let MediaInfo { time_base, duration: ticks, .. } = *reader.media_info();
+    let stated = time_base.zip(ticks).and_then(|(time_base, ticks)| duration(time_base, ticks));
+    let lacks_only_padding = |stated: &Duration| {
+        !stated.is_zero() && of_packets.checked_sub(*stated).is_some_and(|rest| rest <= MAX_PADDING)
+    };
+    Some(stated.filter(lacks_only_padding).unwrap_or(of_packets))
+}
+
+fn duration(time_base: TimeBase, ticks: Ticks) -> Option<Duration> {
     Duration::try_from_secs_f64(time_base.calc_duration(ticks)?.as_secs_f64()).ok()
 }

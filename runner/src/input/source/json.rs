@@ -106,7 +106,7 @@ impl Reader {
                 continue;
             }
             let wrapper = is_whole_file.then(|| unwrapped(json)).flatten();
-            match rows_in(wrapper.as_ref().map_or(json, |(list, _)| list)) {
+            match rows_in(wrapper.as_ref().map_or(json, |(list, _)| list), is_whole_file) {
                 Some(rows) => {
                     rows.iter()
                         .zip(1..)
@@ -137,10 +137,12 @@ fn unwrapped(json: &str) -> Option<(&str, Vec<String>)> {
     Some((list.get(), others.into_iter().map(|(name, _)| name).collect()))
 }
 
-/// The rows in `json`, or `None` if `json` is itself one row: an object, or a list of messages.
-fn rows_in(json: &str) -> Option<Vec<&RawValue>> {
-    json.strip_prefix('[').filter(|items| !starts_with_a_message(items))?;
-    serde_json::from_str(json).ok()
+/// The rows in `json`, or `None` if `json` is itself one row: an object, a list of messages, or a list of texts in a file
+/// with further values.
+fn rows_in(json: &str, is_whole_file: bool) -> Option<Vec<&RawValue>> {
+    let items = json.strip_prefix('[')?.trim_start();
+    let is_one_row = starts_with_a_message(items) || (items.starts_with('"') && !is_whole_file);
+    (!is_one_row).then(|| serde_json::from_str(json).ok())?
 }
 
 /// Whether the first of a list's `items` is a chat message.

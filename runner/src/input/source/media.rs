@@ -116,6 +116,8 @@ pub struct Added {
     pub placeholder: Value,
     /// The length of a file of audio.
     pub length: Duration,
+    /// The path of a file that a dataset on this machine names. It is `None` for a file from the hub or inside a row.
+    pub local_path: Option<PathBuf>,
 }
 
 /// The files of one dataset.
@@ -131,12 +133,19 @@ impl MediaFiles {
         self.files.is_empty()
     }
 
+    /// Whether any of the files is outside the dataset's own file.
+    pub fn has_separate_files(&self) -> bool {
+        self.files.iter().any(|file| matches!(file.place, Place::Disk(_)))
+    }
+
     /// Checks that a file holds the `medium`, and adds it.
     pub fn add(&mut self, folder: &Folder, reference: Reference, medium: Medium) -> Result<Added> {
         match reference {
             Reference::Name(name) => {
-                let added = folder.find(&name).and_then(|path| self.add_path(path, medium));
-                added.map_err(|invalid| invalid.at(excerpt(&name, MAX_NAME_CHARS)))
+                let at_name = |invalid: Invalid| invalid.at(excerpt(&name, MAX_NAME_CHARS));
+                let path = folder.find(&name).map_err(at_name)?;
+                let added = self.add_path(&path, medium).map_err(at_name)?;
+                Ok(Added { local_path: matches!(folder, Folder::Local(_)).then_some(path), ..added })
             }
             Reference::Bytes(bytes) => {
                 let place = Place::Spool(self.spool.add(&bytes)?);
@@ -155,18 +164,18 @@ impl MediaFiles {
         }
     }
 
-    fn add_path(&mut self, path: PathBuf, medium: Medium) -> Result<Added> {
+    fn add_path(&mut self, path: &Path, medium: Medium) -> Result<Added> {
         let missing = |error: io::Error| {
             Invalid::new(error.to_string(), "Check the path, which starts from the dataset’s folder")
         };
-        let metadata = fs::metadata(&path).map_err(missing)?;
+        let metadata = fs::metadata(path).map_err(missing)?;
         if !metadata.is_file() || metadata.len() > MAX_FILE_MIB << 20 {
             return Err(Invalid::new(
                 format!("it is not a plain file of at most {MAX_FILE_MIB} MiB"),
                 "Shorten it, or remove it",
             ));
         }
-        let file = File::open(&path).map_err(missing)?;
+        let file = File::open(path).map_err(missing)?;
         self.push(Place::Disk(path.into()), medium, file)
     }
 
@@ -202,6 +211,7 @@ impl MediaFiles {
         Ok(Added {
             placeholder: json!({"type": PLACEHOLDER, "index": self.files.len() - 1, "bytes": bytes, "start": digest.into_number()}),
             length,
+            local_path: None,
         })
     }
 

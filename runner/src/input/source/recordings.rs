@@ -3,17 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use loadline_shared::analysis::warning::files::{FieldScope, RowChange};
+use loadline_shared::base::format::{count, number};
 use loadline_shared::base::text::Invalid;
 use loadline_shared::load::workload::Quantity;
+use loadline_shared::plan::{Class, Plan};
 use loadline_wire::prompt::Medium;
 use serde_json::{Value, json};
 use walkdir::{DirEntry, WalkDir};
 
-use super::media::{Folder, MediaFiles, Reference};
+use super::builder::{DatasetBuilder, ReadRows};
+use super::location::Location;
+use super::media::{MediaFiles, Reference};
 use super::messages::DatasetTurn;
 use super::row::{Position, Row, as_written, matches_any, named_or, quoted_names};
 use super::shape::ParsedRow;
 use super::{HeaderRules, Notes, Result, RowHandler, audio, each_row, extension};
+use crate::input::tokenizer::Estimator;
 use crate::os::text_file;
 
 /// The fields that may hold the audio. A line of plain text is a `prompt`.
@@ -36,8 +41,41 @@ const TABLE_NAME: &str = "metadata";
 const MAX_TEXT_FILE_MIB: u64 = 1;
 const MAX_FOLDER_ENTRIES: usize = 1_000_000;
 
+/// Reads the recordings at `location`.
+pub fn read(
+    location: &Location,
+    plan: &Plan,
+    class: &Class,
+    estimator: &mut Estimator<'_>,
+) -> Result<ReadRows> {
+    let field = class.prompt_field.as_deref();
+    let mut rows = DatasetBuilder { has_media: true, ..DatasetBuilder::default() };
+    let mut take =
+        |row: Row, notes: &mut Notes| match shape(row, field, location, &mut rows.dataset.media, notes)? {
+            Some(parsed_row) => rows.add(parsed_row, plan.api(), estimator),
+            None => Ok(()),
+        };
+    let notes = each_recording(&table_or_itself(&location.path)?, field, &mut take)?;
+    if rows.outline.is_empty() {
+        return Err(Invalid::new("it has no audio", "Check that it is the right file"));
+    }
+    Ok(ReadRows { description: describe(&rows), rows, notes })
+}
+
+/// A summary of the recordings for the user.
+fn describe(rows: &DatasetBuilder) -> String {
+    let lengths = rows.outline.iter().flatten().filter_map(|turn| turn.quantity?.audio());
+    let seconds: f64 = lengths.map(|length| length.as_secs_f64()).sum();
+    format!(
+        "{} of about {} s; the spoken text is known for {}",
+        count(rows.outline.len() as u64, "recording"),
+        number(seconds / rows.outline.len() as f64),
+        number(rows.dataset.rows_with_spoken_text() as f64)
+    )
+}
+
 /// The table in `path`, if that is a folder with one. Otherwise `path` itself.
-pub fn table_or_itself(path: PathBuf) -> Result<PathBuf> {
+fn table_or_itself(path: &Path) -> Result<PathBuf> {
     let is_table = |file: &PathBuf| {
         file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(TABLE_NAME))
             && matches!(&*extension(&file.to_string_lossy()), "csv" | "tsv" | "jsonl" | "json" | "parquet")
@@ -50,7 +88,7 @@ pub fn table_or_itself(path: PathBuf) -> Result<PathBuf> {
             "Give the path of one of them",
         ));
     }
-    Ok(tables.pop().unwrap_or(path))
+    Ok(tables.pop().unwrap_or(path.into()))
 }
 
 fn is_audio(path: &Path) -> bool {
@@ -59,7 +97,7 @@ fn is_audio(path: &Path) -> bool {
 
 /// Passes each row of a table to `take`, or a row for each file of audio if `path` is a folder or such a file. `field` is
 /// what `--prompt-field` names.
-pub fn each_recording(path: &Path, field: Option<&str>, take: RowHandler<'_>) -> Result<Notes> {
+fn each_recording(path: &Path, field: Option<&str>, take: RowHandler<'_>) -> Result<Notes> {
     if !path.is_dir() && !is_audio(path) {
         let header = HeaderRules {
             fits: &|names| names.iter().any(|name| matches_any(name, named_or(&field, &AUDIO_FIELDS))),
@@ -102,7 +140,7 @@ pub fn each_recording(path: &Path, field: Option<&str>, take: RowHandler<'_>) ->
                 .ok()
                 .filter(|_| entry.depth() > 0)
                 .map_or(entry.file_name(), Path::as_os_str);
-            let row = json!({"audio": name.to_string_lossy(), "text": text_beside(entry.path())?});
+            let row = json!({"audio": name.to_string_lossy()});
             take(Row::of(Position::Record(files), row)?, &mut notes)?;
         }
     }
@@ -126,11 +164,12 @@ fn refuse_table(file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The contents of the text file that has the name of a file of `audio`, if there is one.
-fn text_beside(audio: &Path) -> Result<Option<String>> {
+/// The contents of the text file that has the name of a file of `audio`, unless that is the `dataset` itself.
+fn text_beside(audio: &Path, dataset: &Path) -> Result<Option<String>> {
+    let is_the_dataset = |path: &Path| path.canonicalize().ok() == dataset.canonicalize().ok();
     let path = [audio.with_extension("txt"), audio.with_extension("TXT"), audio.with_added_extension("txt")]
         .into_iter()
-        .find(|path| path.is_file());
+        .find(|path| path.is_file() && !is_the_dataset(path));
     let read = |path: PathBuf| {
         text_file::read(&path, MAX_TEXT_FILE_MIB, "Save the spoken words in it as UTF-8")
             .map_err(|invalid| invalid.at(path.display()))
@@ -146,20 +185,20 @@ fn missing_fields_error(names: &[&str]) -> Invalid {
     Invalid::new("no audio found", remedy)
 }
 
-/// Reads one row. It has no turn if it names no audio.
-pub fn shape(
+/// Reads one row. Returns `None` if it names no audio.
+fn shape(
     mut row: Row,
     field: Option<&str>,
-    folder: &Folder,
+    location: &Location,
     files: &mut MediaFiles,
     notes: &mut Notes,
-) -> Result<ParsedRow> {
+) -> Result<Option<ParsedRow>> {
     if !row.has(named_or(&field, &AUDIO_FIELDS)) {
         return Err(missing_fields_error(&row.names().collect::<Vec<_>>()));
     }
     let Some((name, audio)) = row.take(named_or(&field, &AUDIO_FIELDS))? else {
         notes.add(RowChange::NoAudio, row.position);
-        return Ok(ParsedRow::default());
+        return Ok(None);
     };
     if row
         .take(&["offset"])?
@@ -170,16 +209,21 @@ pub fn shape(
             "Cut the audio into a file for each row",
         ));
     }
-    let added =
-        files.add(folder, Reference::of(&audio).map_err(|invalid| invalid.at(name))?, Medium::Audio)?;
-    let spoken = row.take(&SPOKEN_FIELDS)?.map(|(_, spoken)| as_written(&spoken).trim().to_owned());
+    let reference = Reference::of(&audio).map_err(|invalid| invalid.at(name))?;
+    let added = files.add(&location.folder, reference, Medium::Audio)?;
+    let spoken = match (row.take(&SPOKEN_FIELDS)?, &added.local_path) {
+        (Some((_, spoken)), _) => Some(as_written(&spoken)),
+        (None, Some(audio)) => text_beside(audio, &location.path)?,
+        (None, None) => None,
+    };
+    let spoken = spoken.map(|spoken| spoken.trim().to_owned()).filter(|spoken| !spoken.is_empty());
     let language =
         row.take_if(&["language"], |language| language.as_str().is_some_and(|code| code.len() == 2))?;
     // loadline measures the length itself. The row's own is taken out, so that it gets no warning as an unused field.
     row.take(&["duration"])?;
     notes.add_remaining_as_unused(FieldScope::Row, &row);
     let messages = vec![json!({"role": "user", "content": [added.placeholder]})];
-    Ok(ParsedRow {
+    Ok(Some(ParsedRow {
         dataset_turns: vec![DatasetTurn { messages, ..DatasetTurn::default() }],
         fields: language
             .map(|code| ("language".into(), Value::from(as_written(&code).to_lowercase())))
@@ -188,5 +232,5 @@ pub fn shape(
         quantity: Some(Quantity::of_audio(added.length)),
         spoken,
         ..ParsedRow::default()
-    })
+    }))
 }

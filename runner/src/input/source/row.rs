@@ -108,12 +108,13 @@ pub fn token_count(value: &Value) -> Result<u32> {
 }
 
 impl Row {
-    /// Makes a row of a JSON value. A bare string is a prompt, and a bare list is a list of messages.
+    /// Makes a row of a JSON value. A bare list of objects is a list of messages. A bare string, or any other bare
+    /// list, is what a field `prompt` would hold.
     pub fn of(position: Position, value: Value) -> Result<Self> {
         let fields = match value {
             Value::Object(fields) => fields.into_iter().map(|(name, value)| (name.into(), value)).collect(),
-            Value::String(_) => vec![("prompt".into(), value)],
-            Value::Array(_) => vec![("messages".into(), value)],
+            Value::Array(_) if value[0].is_object() => vec![("messages".into(), value)],
+            Value::String(_) | Value::Array(_) => vec![("prompt".into(), value)],
             _ => return Err(Invalid::value(&as_written(&value), "a row", "Write each as a JSON object")),
         };
         Ok(Self { position, fields })

@@ -129,6 +129,11 @@ impl Dataset {
         !self.media.is_empty()
     }
 
+    /// Whether any row names a file of media, as opposed to holding its bytes or its URL.
+    pub fn names_media_files(&self) -> bool {
+        self.media.has_separate_files()
+    }
+
     /// The right answer to the last turn of a row, if the file gives answers.
     pub fn answer(&self, row: usize) -> Option<&Answer> {
         self.answers.get(row)

@@ -14,11 +14,11 @@ use loadline_wire::prompt::Prompt;
 
 use self::plain::PlainRows;
 use super::agents::{self, RecordedRequest, Recording};
-use super::dataset;
 use super::messages::Division;
 use super::shape::RowParser;
 use super::stored::StoredRow;
 use super::{HeaderRules, Notes, Result, Row, add_each_row, extension};
+use super::{row_lengths, text_rows};
 use crate::input::digest::Digest;
 use crate::input::tokenizer::Estimator;
 
@@ -133,7 +133,7 @@ impl Prompts<'_, '_> {
         if parsed_row.model.is_some() {
             notes.add_unused(FieldScope::Body, "model");
         }
-        dataset::check(self.plan, &parsed_row)?;
+        text_rows::check(self.plan.api(), &parsed_row)?;
         if parsed_row.quantity.is_some() {
             return Err(Invalid::new(
                 "the row has a list of texts",
@@ -145,7 +145,7 @@ impl Prompts<'_, '_> {
                 if parsed_row.dataset_turns.is_empty() { "has a blank prompt" } else { "is a conversation" };
             return Err(Invalid::new(format!("the row {cause}"), "Give one request in each row of a trace"));
         }
-        let lengths = dataset::lengths(&parsed_row, true, self.estimator)[0];
+        let lengths = row_lengths::lengths(&parsed_row, self.plan.api(), self.estimator)[0];
         let output_tokens = match (output_tokens, lengths.output) {
             (Some(tokens), _) | (None, ReplyLength::Given(tokens) | ReplyLength::Recorded(tokens)) => tokens,
             (None, ReplyLength::Unknown) => {

@@ -23,6 +23,8 @@ pub type DatasetLengths = Vec<Vec<RowTurn>>;
 pub struct RowTurn {
     /// The new prompt tokens of the turn.
     pub input_tokens: u32,
+    /// The part of `input_tokens` that must fit the context window at once. Each text of a list has the window to itself.
+    pub context_tokens: u32,
     /// What the row says about the length of the reply.
     pub output: ReplyLength,
     /// Whether the turn follows the server's reply, or begins with the recorded one.
@@ -36,7 +38,14 @@ pub struct RowTurn {
 impl RowTurn {
     /// An ordinary turn, which follows the server's reply.
     pub fn new(input_tokens: u32, output: ReplyLength) -> Self {
-        Self { input_tokens, output, history: History::Live, is_tool_result: false, quantity: None }
+        Self {
+            input_tokens,
+            context_tokens: input_tokens,
+            output,
+            history: History::Live,
+            is_tool_result: false,
+            quantity: None,
+        }
     }
 }
 
@@ -111,8 +120,13 @@ impl Source {
         }
         let prefixes = if self.gathers_texts() { class.input_count(self.api).mean() } else { 1.0 };
         if self.gathers_texts() {
-            let query = if self.rows.is_empty() { QUERY_TOKENS.into() } else { mix.input_tokens };
-            mix.input_tokens = mix.input_tokens * prefixes + if self.api.has_query() { query } else { 0.0 };
+            let query = match self.api.has_query() {
+                true if self.rows.is_empty() => QUERY_TOKENS.into(),
+                true => mix.input_tokens,
+                false => 0.0,
+            };
+            mix.input_tokens = mix.input_tokens * prefixes + query;
+            mix.longest += query.round() as u64;
         } else if self.api.takes_audio() {
             (mix.input_tokens, mix.longest) = (1.0, 1);
         }
@@ -146,9 +160,7 @@ impl Source {
                 *sent += chance;
                 input += chance * f64::from(turn.input_tokens);
                 output += chance * if length == usual { usual_mean } else { length.mean() };
-                // Each text of a list has the context window to itself.
-                let texts = turn.quantity.and_then(Quantity::items).unwrap_or(1);
-                tokens += u64::from(turn.input_tokens / texts) + u64::from(length.longest());
+                tokens += u64::from(turn.context_tokens) + u64::from(length.longest());
             }
             mix.longest = mix.longest.max(tokens);
         }

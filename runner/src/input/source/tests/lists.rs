@@ -1,9 +1,13 @@
 //! Rows with a list of texts to embed, or with a query and its documents.
 
+use loadline_shared::load::workload::Workload;
 use loadline_wire::prompt;
+use serde_json::{Value, json};
 
-use super::datasets::read;
-use super::encodings_of;
+use super::datasets::{read, texts};
+use super::{encodings_of, read_file};
+use crate::input::source::read_dataset;
+use crate::input::tokenizer::Estimator;
 
 const EMBEDDINGS: &str = "target.api = 'embeddings'";
 const RERANK: &str = "target.api = 'rerank'";
@@ -68,4 +72,36 @@ fn lists_that_cannot_be_sent_as_they_are_get_an_error() {
 fn speech_is_made_of_the_text_and_not_of_the_description_of_its_voice() {
     let row = r#"{"instruction": "Speak cheerfully", "prompt": "A calm voice", "text": "Hello"}"#;
     assert_eq!(lists("a.jsonl", row, "target.api = 'speech'").unwrap(), [["Hello"]]);
+}
+
+#[test]
+fn a_bare_list_on_each_line_is_one_row() {
+    for text in ["[\"a\", \"b\"]\n[ \"c\" ]\n", r#"[["a", "b"], ["c"]]"#] {
+        assert_eq!(lists("a.jsonl", text, EMBEDDINGS).unwrap(), [&["a", "b"][..], &["c"]], "{text}");
+        assert_eq!(texts("a.jsonl", text, ""), [&["a", "b"][..], &["c"]], "{text}");
+        assert!(lists("a.jsonl", text, RERANK).unwrap_err().contains("no query"), "{text}");
+    }
+}
+
+#[test]
+fn a_file_that_is_one_list_of_texts_has_a_row_for_each() {
+    assert_eq!(lists("a.json", "[\"a\", \"b\"]\n", EMBEDDINGS).unwrap(), [["a"], ["b"]]);
+}
+
+#[test]
+fn the_longest_text_of_a_list_is_what_must_fit_the_context_window() {
+    let context_tokens = |row: Value, keys: &str| {
+        let keys = format!("{keys}\n[[class]]\noutput_tokens = 1");
+        let read = read_file("a.jsonl", row.to_string().as_bytes(), &keys, |path, plan, workload_info| {
+            let (_, outline) =
+                read_dataset(path, plan, &plan.classes[0], &mut Estimator::new(None), workload_info)?;
+            Ok(Workload::new(plan, vec![Some(outline)], None)?.mix.classes[0].longest)
+        });
+        // The one token of the reply is not a part of the text.
+        read.unwrap().0 - 1
+    };
+    let [short, long] = [10, 100].map(|tokens| "word".repeat(tokens));
+    assert_eq!(context_tokens(json!({"input": [short, long, short]}), EMBEDDINGS), 100);
+    assert_eq!(context_tokens(json!({"query": short, "documents": [short, long, short]}), RERANK), 110);
+    assert_eq!(context_tokens(json!({"text": long}), RERANK), 200);
 }

@@ -86,6 +86,27 @@ fn a_folder_gives_its_recordings_with_the_text_beside_them() {
 }
 
 #[test]
+fn a_listed_recording_without_a_text_has_the_text_beside_it() {
+    for (name, list) in
+        [("list.txt", "clips/a.wav\nclips/b.WAV"), ("a.tsv", "path\tsentence\na.wav\t\nb.WAV\t")]
+    {
+        let files = [(name, list.as_bytes()), ("clips/a.txt", "Hé, you\n".as_bytes())];
+        assert_eq!(recordings(name, &files), Ok(both_with_text()), "{list}");
+    }
+}
+
+#[test]
+fn a_list_is_not_taken_for_the_text_of_a_recording_of_its_own_name() {
+    assert_eq!(recordings("clips/a.txt", &[("clips/a.txt", b"a.wav")]), Ok(vec![(250, None)]));
+}
+
+#[test]
+fn the_padding_of_an_encoder_is_not_counted_as_audio() {
+    // Half a second of silence at 16 kHz, in AAC. Its packets hold 64 ms more.
+    assert_eq!(recordings("c.m4a", &[("c.m4a", include_bytes!("silence.m4a"))]), Ok(vec![(500, None)]));
+}
+
+#[test]
 fn a_folder_with_a_table_gives_only_the_rows_of_the_table() {
     assert_eq!(
         recordings("", &[("metadata.csv", b"file_name,text\nclips/b.WAV,hi")]),
