@@ -310,6 +310,21 @@ fn a_task_that_would_send_something_else_fails_the_job_before_any_load() {
     assert!(mock.requests().is_empty());
 }
 
+#[test]
+fn a_task_whose_dataset_names_another_image_fails_the_job_before_any_load() {
+    let (dir, elsewhere, mock) = (TestDir::new(), TestDir::new(), quick_server());
+    for (folder, image) in [(&dir, "GIF89a one"), (&elsewhere, "GIF89a two")] {
+        folder.write("rows.csv", "prompt,image\nDescribe it,a.gif");
+        folder.write("a.gif", image);
+    }
+    let job = Job::new(&dir, 2, &format!("run {} --rate 5 --data rows.csv --no-probe", mock.url()));
+    let mut tasks =
+        [job.spawn(0, &mut job.command(0)), job.spawn(1, job.command(1).current_dir(elsewhere.path("")))];
+    job.outcome(0, &mut tasks[0]).prints(wording::TASK_HAS_OTHER_MEDIA);
+    job.outcome(1, &mut tasks[1]).exits(2);
+    assert!(mock.posts().is_empty());
+}
+
 /// Relays connections to `port`, and returns its own port and all the bytes that pass. On the way to `port`, it flips
 /// a bit of the byte at the offset `changed`.
 fn relay(port: u16, changed: Option<usize>) -> (u16, Arc<Mutex<Vec<u8>>>) {

@@ -36,6 +36,17 @@ fn the_manifests_hold_no_secret_and_no_path_of_this_machine() {
 }
 
 #[test]
+fn temporary_files_and_downloads_go_into_the_folder_that_a_pod_can_write() {
+    let dir = TestDir::new();
+    write_plan(&dir, "gpu:8000", "");
+    let text = dir.run(PRINT).exits(0).stdout;
+    for variable in ["name: TMPDIR", "name: HF_HOME"] {
+        let value = text.lines().skip_while(|line| !line.ends_with(variable)).nth(1).unwrap();
+        assert!(value.trim_start().starts_with("value: /work"), "{variable} {value}");
+    }
+}
+
+#[test]
 fn another_plan_or_file_gets_another_config_map() {
     let dir = TestDir::new();
     let name = || {

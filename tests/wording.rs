@@ -135,6 +135,7 @@ pub const NO_SECRET: &str = "LOADLINE_CLUSTER_SECRET is not set";
 pub const TASKS_NEVER_JOINED: &str =
     "task 2 and task 3 never joined within 8s; a process at 127.0.0.1 has another";
 pub const TASK_HAS_ANOTHER_PLAN: &str = "task 1 on node has another plan";
+pub const TASK_HAS_OTHER_MEDIA: &str = "its copy of the dataset differs";
 pub const TASK_HAS_ANOTHER_FILE: &str = "task 1 on node has another copy of prompts.txt";
 
 // Workloads
@@ -306,11 +307,14 @@ fn what_could_not_run_in_pods_is_refused_with_its_cause() {
         ("gpu:1", "[limits]\nmax_concurrency = 2", "", "below the job’s 3 tasks"),
         ("gpu:1", "[[class]]\nname = 'b'\ndata = 'prompts.txt'", "", "two files are named prompts.txt"),
         ("gpu:1", "[[class]]\nname = 'b'\ndata = 'large.txt'", "", "--files-claim"),
+        ("gpu:1", "[[class]]\nname = 'b'\ndata = 'pictures.csv'", "", "names images, audio or video"),
         ("gpu:1", "", "--name Load_Line", "is not a name for a Job"),
         ("gpu:1", "", "--namespace a;b", "is not a name in Kubernetes"),
     ] {
         write_plan(&dir, url, more);
         dir.write("large.txt", &"a\n".repeat(600_000));
+        dir.write("pictures.csv", "prompt,image\nDescribe it,a.gif");
+        dir.write("a.gif", "GIF89a");
         dir.run(&format!("{PRINT} {flags}")).exits(2).prints(cause);
     }
 }

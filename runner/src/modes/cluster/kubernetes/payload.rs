@@ -6,9 +6,12 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use loadline_shared::base::text::Invalid;
-use loadline_shared::plan::{Plan, file_name};
+use loadline_shared::log::workload_info::WorkloadInfo;
+use loadline_shared::plan::{HubDataset, Plan, file_name};
 
 use crate::error::Result;
+use crate::input::source::read_dataset;
+use crate::input::tokenizer::Estimator;
 use crate::os::env;
 
 pub const PLAN: &str = "plan.toml";
@@ -81,15 +84,35 @@ impl Payload {
             .filter(|name| Path::new(name).is_absolute() || name.ends_with(".json"));
         public.target.ca_cert.iter_mut().chain(tokenizer).try_for_each(&mut relocate)?;
 
-        let plan = public.to_toml()?;
-        let (mut files, mut size) = (BTreeMap::new(), plan.len() as u64);
+        let toml = public.to_toml()?;
+        let (mut files, mut size) = (BTreeMap::new(), toml.len() as u64);
         for (name, source) in sources.into_iter().filter(|_| !files_are_claimed) {
             let bytes =
                 read_for_config_map(&name, &source, &mut size).map_err(|invalid| invalid.at(&source))?;
             files.insert(name, BASE64.encode(bytes));
         }
-        Ok(Self { plan, files, headers })
+        if !files_are_claimed {
+            refuse_media_files(&plan)?;
+        }
+        Ok(Self { plan: toml, files, headers })
     }
+}
+
+/// Refuses a dataset that names files of media, since a ConfigMap would hold the dataset without them.
+fn refuse_media_files(plan: &Plan) -> Result<(), Invalid> {
+    for class in &plan.classes {
+        let Some(data) = class.data.as_deref() else { continue };
+        if HubDataset::of(data)?.is_some() {
+            continue;
+        }
+        let (dataset, _) =
+            read_dataset(data, plan, class, &mut Estimator::new(None), &mut WorkloadInfo::default())?;
+        if dataset.names_media_files() {
+            let cause = "it names images, audio or video, which a ConfigMap would not hold";
+            return Err(Invalid::new(cause, ON_A_CLAIM).at(data));
+        }
+    }
+    Ok(())
 }
 
 /// Reads a file for the ConfigMap, and adds its length to the total `size`.
