@@ -9,7 +9,7 @@ use crate::prometheus::{Line, is_named};
 
 /// The names of each series. Only the first name that is present counts, since vLLM has exported old and new at once.
 #[rustfmt::skip]
-const NAMES: [(Series, &[&str]); 19] = [
+const NAMES: [(Series, &[&str]); 20] = [
     (Series::Running, &["vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing", "tgi_batch_current_size", "trtllm_num_requests_running"]),
     (Series::Waiting, &["vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred", "tgi_queue_size", "trtllm_num_requests_waiting"]),
     (Series::KvUse, &["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage", "llamacpp:kv_cache_usage_ratio",
@@ -26,6 +26,7 @@ const NAMES: [(Series, &[&str]); 19] = [
     (Series::Prefilled, &["vllm:request_prefill_time_seconds_count", "trtllm_request_prefill_time_seconds_count"]),
     (Series::Drafts, &["vllm:spec_decode_num_drafts_total", "llamacpp:spec_decode_num_drafts_total"]),
     (Series::AcceptedDraftTokens, &["vllm:spec_decode_num_accepted_tokens_total", "llamacpp:spec_decode_num_accepted_tokens_total"]),
+    (Series::DecodePasses, &["vllm:inter_token_latency_seconds_count", "vllm:time_per_output_token_seconds_count"]),
     (Series::TokensPerPass, &["sglang:spec_accept_length", "trtllm_spec_decode_acceptance_length"]),
     (Series::GpuUse, &["DCGM_FI_DEV_GPU_UTIL"]),
     (Series::GpuWatts, &["DCGM_FI_DEV_POWER_USAGE"]),
@@ -95,6 +96,9 @@ pub fn read(text: &str) -> Reading {
             Series::GpuUse => reading.extend([(series, sum / 100.0), (Series::Gpus, values.len() as f64)]),
             _ => reading.extend([(series, sum)]),
         }
+    }
+    if !reading.contains_key(&Series::AcceptedDraftTokens) {
+        reading.remove(&Series::DecodePasses);
     }
     // SGLang has no row for cache hits until there has been one.
     if rows.contains_key(SGLANG_PROMPTS) {

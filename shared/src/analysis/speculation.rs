@@ -43,9 +43,10 @@ impl Speculation {
         };
         let by_count = per_pass(|each| each.by_count).filter(|_| all().any(|each| each.has_counts));
         let by_chunks = per_pass(|each| each.by_chunks).filter(|&tokens| tokens >= MIN_SPECULATED_TOKENS);
+        // The replies come first, because llama.cpp's metrics leave out the passes that had no draft.
         let sources = [
-            (server.tokens_per_pass, SpeculationSource::Metrics),
             (by_count, SpeculationSource::Replies),
+            (server.tokens_per_pass, SpeculationSource::Metrics),
             (by_chunks, SpeculationSource::Chunks),
         ];
         sources.into_iter().find_map(|(tokens, source)| Some(Self { tokens_per_pass: tokens?, source }))

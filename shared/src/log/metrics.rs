@@ -42,10 +42,13 @@ keywords! {
         FrontendCacheHits = "frontend_cache_hits",
         /// All prompt tokens, as a frontend counts them.
         FrontendCacheQueries = "frontend_cache_queries",
-        /// The drafts that speculative decoding has verified. A request has one in each forward pass.
+        /// The drafts that speculative decoding has verified. A request has at most one in each forward pass.
         Drafts = "drafts",
         /// The tokens of those drafts that were accepted.
         AcceptedDraftTokens = "accepted_draft_tokens",
+        /// The forward passes of all requests after their prefill, with a draft or without. It is kept only for a server
+        /// that speculates.
+        DecodePasses = "decode_passes",
     }
 }
 

@@ -163,6 +163,8 @@ impl Metrics {
         };
         // A server that imitates another's metric names may use other units, so a share above 1 is dropped.
         let is_a_share = |share: &f64| *share <= 1.0 + 1e-9;
+        // A method such as n-gram lookup has no draft in many passes, so the drafts are only a stand-in for the passes.
+        let passes = if is_reported(Series::DecodePasses) { Series::DecodePasses } else { Series::Drafts };
         ServerFigures {
             running: of_engines_or(Series::Running, Series::FrontendRunning),
             waiting: of_engines_or(Series::Waiting, Series::FrontendWaiting),
@@ -171,15 +173,15 @@ impl Metrics {
             preemptions: sum(Series::Preemptions),
             queue_ms: per(Series::QueueSeconds, Series::Queued).map(|seconds| seconds * 1e3),
             prefill_ms: per(Series::PrefillSeconds, Series::Prefilled).map(|seconds| seconds * 1e3),
-            tokens_per_pass: per(Series::AcceptedDraftTokens, Series::Drafts)
-                .map(|accepted| 1.0 + accepted)
-                .or_else(|| {
+            tokens_per_pass: per(Series::AcceptedDraftTokens, passes).map(|accepted| 1.0 + accepted).or_else(
+                || {
                     average(
                         self.0
                             .values()
                             .filter_map(|source| source.over(Series::TokensPerPass, from, until)?),
                     )
-                }),
+                },
+            ),
             gpu_use: per(Series::GpuUse, Series::Gpus).filter(is_a_share),
             gpu_watts: sum(Series::GpuWatts),
         }

@@ -105,3 +105,11 @@ fn a_pass_gives_its_accepted_tokens_and_one_more() {
         None
     );
 }
+
+#[test]
+fn passes_without_a_draft_lower_the_gain_from_speculative_decoding() {
+    let counts: [(Series, &[f64]); 3] =
+        [(Drafts, &[0.0, 10.0]), (AcceptedDraftTokens, &[0.0, 20.0]), (DecodePasses, &[0.0, 40.0])];
+    assert_eq!(whole(&scraped(&[&counts])).tokens_per_pass, Some(1.5));
+    assert_eq!(whole(&scraped(&[&counts[..2]])).tokens_per_pass, Some(3.0));
+}

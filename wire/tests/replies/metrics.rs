@@ -130,6 +130,9 @@ proptest! {
 fn the_figures_of_speculative_decoding_are_read() {
     let vllm = "vllm:spec_decode_num_drafts_total 10\nvllm:spec_decode_num_accepted_tokens_total 15";
     assert_eq!(values(vllm), json!({"drafts": 10.0, "accepted_draft_tokens": 15.0}));
+    let passes = "vllm:inter_token_latency_seconds_count 40";
+    assert_eq!(values(&format!("{vllm}\n{passes}"))["decode_passes"], 40.0);
+    assert_eq!(values(passes), json!({}));
     let sglang = "sglang:spec_accept_length{dp=\"0\"} 2.5\nsglang:spec_accept_length{dp=\"1\"} 0";
     assert_eq!(values(sglang), json!({"tokens_per_pass": 2.5}));
 }
