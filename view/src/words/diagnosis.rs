@@ -51,7 +51,7 @@ pub fn diagnosis(report: &Report) -> Option<DiagnosisText> {
         step: *index,
         class: class.clone(),
         evidence: format!("At {place}, {}{header}.", clause(evidence, step, figures, report.meta.api)),
-        to_decide: to_decide(evidence, report.meta.api).map(Into::into),
+        to_decide: to_decide(evidence, step, report.meta.api).map(Into::into),
     })
 }
 
@@ -98,8 +98,9 @@ pub(super) fn bottleneck_title(bottleneck: Bottleneck) -> &'static str {
     }
 }
 
-/// What to measure in order to identify the bottleneck, if the evidence fits several.
-pub(super) fn to_decide(evidence: &Evidence, api: Api) -> Option<&'static str> {
+/// What to measure in order to identify the bottleneck, if the evidence of `step` fits several.
+pub(super) fn to_decide(evidence: &Evidence, step: &StepReport, api: Api) -> Option<&'static str> {
+    let has_engine_metrics = step.server.waiting.is_some();
     Some(match evidence {
         Evidence::ThroughputFlat => "To find the bottleneck, run at a fixed rate above the capacity.",
         Evidence::CacheMisses { loss, .. } if loss.cause == CacheLossCause::Undecided => {
@@ -121,6 +122,9 @@ pub(super) fn to_decide(evidence: &Evidence, api: Api) -> Option<&'static str> {
             ..
         } if api.generates() => {
             "To find the cause, stream the replies, or have the server send a Server-Timing header."
+        }
+        Evidence::SlowFirstOutput { cause: FirstOutputCause::Unknown, .. } if has_engine_metrics => {
+            "The engine’s metrics do not show the cause. Have the server report its stage times in a Server-Timing header, or measure the engine without its gateway, if it has one."
         }
         Evidence::SlowFirstOutput { cause: FirstOutputCause::Unknown, .. } => STAGE_TIMES,
         _ => return None,

@@ -1,6 +1,6 @@
 //! What to do after a run: the load to plan for, and what would raise that load.
 
-use loadline_shared::analysis::diagnosis::{Bottleneck, DecodeCause, DelayCause, Evidence};
+use loadline_shared::analysis::diagnosis::{Bottleneck, DecodeCause, DelayCause, Diagnosis, Evidence};
 use loadline_shared::analysis::warning::Warning;
 use loadline_shared::plan::endpoint::Api;
 use loadline_shared::report::{Outcome, Report};
@@ -14,8 +14,9 @@ pub(super) fn next_step(report: &Report) -> Option<String> {
     if !matches!(report.outcome(), Outcome::Measured) {
         return after_bad_ending(report);
     }
-    let improvement =
-        report.diagnosis.as_ref().and_then(|diagnosis| improvement(&diagnosis.evidence, report.meta.api));
+    let improvement = report.diagnosis.as_ref().and_then(|Diagnosis { evidence, step, .. }| {
+        to_decide(evidence, &report.steps[*step], report.meta.api).or(improvement(evidence, report.meta.api))
+    });
     let sentences: Vec<String> =
         [load_to_plan_for(report), improvement.map(Into::into), further_run(report).map(Into::into)]
             .into_iter()
@@ -78,11 +79,8 @@ fn further_run(report: &Report) -> Option<&'static str> {
     }
 }
 
-/// What would remove the bottleneck, or what would identify it.
+/// What would remove the bottleneck.
 fn improvement(evidence: &Evidence, api: Api) -> Option<&'static str> {
-    if let Some(measurement) = to_decide(evidence, api) {
-        return Some(measurement);
-    }
     Some(match (evidence, evidence.bottleneck()) {
         (Evidence::SlowAudio { .. }, _) => {
             "Use a faster GPU or a smaller model. More replicas help only if a lighter load meets the objectives."
