@@ -125,3 +125,22 @@ fn rows_with_one_text_and_different_images_are_not_taken_for_cached_prompts() {
     dir.write("rows.jsonl", &(0..6).map(row).collect::<String>());
     assert!(step(&dir, "sim", "--data rows.jsonl --output-tokens 1")["best_cache_hit_rate"].is_null());
 }
+
+#[test]
+fn the_gate_fails_a_slower_server_in_each_api() {
+    let servers = [20, 200].map(|ttft_ms| sim(&format!("--ttft-ms {ttft_ms} --itl-ms 1")));
+    for workload in [
+        "embeddings --input-tokens 8",
+        "rerank --input-tokens 8",
+        "transcriptions --audio-seconds 1",
+        "speech --input-tokens 2",
+    ] {
+        let dir = TestDir::new();
+        for ((_, url), name) in servers.iter().zip(["fast", "slow"]) {
+            dir.run(&format!("run {url} --api {workload} --concurrency 8 --requests 64 --out {name}"))
+                .exits(0);
+        }
+        dir.run("compare fast slow --max-regression 50%").exits(3);
+        dir.run("compare slow fast --max-regression 50%").exits(0);
+    }
+}

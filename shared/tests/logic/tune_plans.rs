@@ -73,6 +73,7 @@ fn a_faulty_tune_is_refused_with_its_cause() {
         ("s {port}", "port=1", "", "allowed name"),
         ("s {port} {x}", &many, "", "more than 256"),
         ("s {port}", "x=1,oops", "tune.flags.gpus = '{x}'", "x=oops"),
+        ("s {port} {x}", "x=1", "target.other_replicas = ['b:2']", "one server for each candidate"),
         ("s {port}", "x=1", "tune.flags.slo = 'ttft={x}s'", "can differ"),
         (
             "s {port} {x} {y}",

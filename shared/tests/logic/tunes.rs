@@ -43,6 +43,15 @@ fn a_clear_winner_is_measured_again_and_the_others_only_once() {
 }
 
 #[test]
+fn the_best_server_is_found_in_each_api_that_generates_no_tokens() {
+    for api in ["embeddings", "rerank", "transcriptions", "speech"] {
+        let tuning =
+            tune::tuning("slots = [4, 16]", &format!("{QUICK}; target.api = '{api}'"), "slo = 'e2el.p95=1s'");
+        assert_eq!(places(&tune::play(&tuning, with_slots)), [Place::Worse, Place::Best], "{api}");
+    }
+}
+
+#[test]
 fn equal_servers_are_tied() {
     for seed in 0..3 {
         let tuning = tune::tuning("slots = 8; copy = [1, 2, 3]", &format!("{QUICK}; seed = {seed}"), CLASS);
