@@ -190,8 +190,8 @@ impl Report {
         }
         report.meta.budget.clone_from(budgets);
         report.stages = worksheet::fill(&mut report.steps, summary, objectives, budgets);
-        let (warnings, diagnosis) =
-            (warning::find(summary, report.analysis()), diagnose(summary, report.analysis()));
+        let warnings = warning::find(summary, report.analysis());
+        let diagnosis = diagnose(summary, report.analysis(), &warnings);
         report.with_findings(warnings, diagnosis).with_cost(summary.setup.cost)
     }
 
@@ -233,13 +233,15 @@ impl Report {
             },
             ended_by: summary.ended,
             warnings: Vec::new(),
-            capacity: summary.capacity.map(|capacity| CapacityReport {
-                rps: capacity.rps,
-                low: capacity.low,
-                high: capacity.high,
-                output_tps: capacity.output_tps.filter(|_| setup.api.generates()),
-                throughput: steps.throughput_at(capacity.rps),
-                saturated: capacity.bound.is_none(),
+            capacity: summary.capacity.filter(|_| !summary.ended_in_refusals()).map(|capacity| {
+                CapacityReport {
+                    rps: capacity.rps,
+                    low: capacity.low,
+                    high: capacity.high,
+                    output_tps: capacity.output_tps.filter(|_| setup.api.generates()),
+                    throughput: steps.throughput_at(capacity.rps),
+                    saturated: capacity.bound.is_none(),
+                }
             }),
             per_user: PerUser::new(&steps, slo_load.as_ref().map(|slo_load| slo_load.load.value)),
             slo_load,

@@ -340,6 +340,12 @@ impl Summary {
         refusal_names_a_limit || (refused_with_429 && !self.setup.workload_info.rate_limits.is_empty())
     }
 
+    /// Whether the run ended because the server kept refusing every request, as a spent rate limit does. What the server
+    /// took until then may have been only that limit's burst, and so shows no capacity.
+    pub(crate) fn ended_in_refusals(&self) -> bool {
+        self.ended == Some(Cause::NothingSucceeds) && self.history.last_failure_is_refusal
+    }
+
     /// The name of the step at `index`, such as `Ramp`, `Hold 2`, `Step 5` or `Refine 1`. `--step` takes these names.
     pub fn step_name(&self, index: usize) -> String {
         let StepSummary { kind, refines, round, .. } = self.steps[index];

@@ -14,7 +14,8 @@ pub use self::evidence::{
     Bottleneck, CommonHeader, DecodeCause, DelayCause, Evidence, FirstOutputCause, Pauses, Slowdown,
 };
 use self::strain::{MIN_REPLIES, Strain};
-use super::replicas::{self, ReplicaWarning};
+use super::replicas::ReplicaWarning;
+use super::warning::Warning;
 use super::{Analysis, StepReport};
 use crate::log::event::{Bound, Status};
 use crate::log::step::StepKind;
@@ -56,8 +57,32 @@ impl Diagnosis {
     }
 }
 
-/// Returns `None` if no step shows enough for a diagnosis.
-pub(crate) fn diagnose(summary: &Summary, analysis: Analysis<'_>) -> Option<Diagnosis> {
+/// Returns `None` if no step shows enough for a diagnosis. `warnings` are those of the same run.
+pub(crate) fn diagnose(summary: &Summary, analysis: Analysis<'_>, warnings: &[Warning]) -> Option<Diagnosis> {
+    let diagnosis = diagnose_as_one_server(summary, analysis)?;
+    // A replica that is slow in most steps explains slow replies. The other rules would compare its replies with those
+    // of another replica when idle.
+    let is_slowness = matches!(
+        diagnosis.evidence,
+        Evidence::SlowFirstOutput { .. }
+            | Evidence::SlowDecode { .. }
+            | Evidence::SlowAudio { .. }
+            | Evidence::Pauses { .. }
+    );
+    let evidence = slow_replica(warnings).filter(|_| is_slowness).unwrap_or(diagnosis.evidence);
+    Some(Diagnosis { evidence, ..diagnosis })
+}
+
+fn slow_replica(warnings: &[Warning]) -> Option<Evidence> {
+    warnings.iter().find_map(|warning| match warning {
+        Warning::Replica(ReplicaWarning::Slow { name, median_ms, others_ms, .. }) => {
+            Some(Evidence::SlowReplica { name: name.clone(), factor: median_ms / others_ms })
+        }
+        _ => None,
+    })
+}
+
+fn diagnose_as_one_server(summary: &Summary, analysis: Analysis<'_>) -> Option<Diagnosis> {
     let steps = analysis.steps;
     let mut failing = analysis.standings().into_iter().filter(|standing| standing.gives_way());
     if let Some((first, lowest_miss)) = failing.find_map(|standing| Some((standing, standing.missed?))) {
@@ -128,17 +153,6 @@ fn no_strain(summary: &Summary, step: usize, meets_objectives: bool) -> Option<D
     ))
 }
 
-/// A replica that is slow in most steps explains slow replies. The other rules compare its replies with those of
-/// another replica when idle.
-fn slow_replica(strain: &Strain<'_>) -> Option<Evidence> {
-    replicas::find(strain.summary, strain.steps).into_iter().find_map(|finding| match finding {
-        ReplicaWarning::Slow { name, median_ms, others_ms, .. } => {
-            Some(Evidence::SlowReplica { name, factor: median_ms / others_ms })
-        }
-        ReplicaWarning::Failing { .. } => None,
-    })
-}
-
 /// Explains why a class is strained in a step, or why it misses the objective `missed`.
 fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
     let limit = match missed {
@@ -166,13 +180,5 @@ fn explain(strain: &Strain<'_>, missed: Option<Objective>) -> Diagnosis {
             _ => strain.with_cache_loss(first_token::explain(strain, &slow, limit)),
         }
     });
-    let is_slowness = matches!(
-        evidence,
-        Evidence::SlowFirstOutput { .. }
-            | Evidence::SlowDecode { .. }
-            | Evidence::SlowAudio { .. }
-            | Evidence::Pauses { .. }
-    );
-    let evidence = is_slowness.then(|| slow_replica(strain)).flatten().unwrap_or(evidence);
     Diagnosis { common_header: strain.common_header(&slow), ..Diagnosis::of_class(strain, evidence) }
 }

@@ -1,11 +1,11 @@
-//! Finds the replicas that are slower than the others, or fail more often.
+//! Finds the replicas that are slower than the others, or have more failed or bad replies.
 
 use serde::{Deserialize, Serialize};
 
 use super::Steps;
 use crate::base::stats::{percentile, ratio, sorted_ms};
 use crate::plan::metric::Metric;
-use crate::summary::{Row, StepSummary, Summary};
+use crate::summary::{Quality, Row, StepSummary, Summary, samples};
 
 /// A replica is slow from this many times the median E2EL of the others.
 const MIN_SLOWDOWN: f64 = 1.25;
@@ -13,8 +13,9 @@ const MIN_SLOWDOWN: f64 = 1.25;
 const MIN_Z: f64 = 3.0;
 /// The fewest successes on each side. Two smaller groups of equal size cannot reach `MIN_Z`.
 const MIN_SUCCESSES: usize = 7;
-/// A replica is failing from this many times the others' share of failed requests.
-const MIN_FAILURE_FACTOR: f64 = 3.0;
+/// A replica is faulty if its share of bad requests is this many times the others', or if their share of good ones is this
+/// many times its own. The second rule covers a dataset on which the others are often wrong too.
+const MIN_FAULT_FACTOR: f64 = 3.0;
 
 /// A warning about the replica with this `name`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,16 +23,51 @@ const MIN_FAILURE_FACTOR: f64 = 3.0;
 pub enum ReplicaWarning {
     /// The replica was slower in most steps. The medians of E2EL are those of `step`, the lightest of these.
     Slow { name: String, step: usize, median_ms: f64, others_ms: f64 },
-    /// The replica failed `share` of its measured requests, and the other replicas `others_share` of theirs.
-    Failing { name: String, share: f64, others_share: f64 },
+    /// The replica had the `fault` in `share` of its measured requests, and the other replicas in `others_share` of theirs.
+    Faulty { name: String, fault: Fault, share: f64, others_share: f64 },
 }
 
+/// What can be wrong with a request, other than its latency.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fault {
+    /// The request failed, or its user ran out of patience.
+    Failed,
+    /// The reply was checked, and was empty, repeated or broken.
+    Degenerate,
+    /// The reply was graded, and was wrong.
+    Wrong,
+}
+
+impl Fault {
+    const ALL: [Self; 3] = [Self::Failed, Self::Degenerate, Self::Wrong];
+
+    /// The number of `rows` with this fault, and the number in which it would have been seen.
+    fn count(self, rows: &[Row<'_>]) -> (u64, u64) {
+        let quality = || Quality::of(samples(rows).filter_map(|sample| sample.check)).unwrap_or_default();
+        match self {
+            Self::Failed => {
+                (rows.iter().filter(|row| row.outcome().is_unserved()).count() as u64, rows.len() as u64)
+            }
+            Self::Degenerate => {
+                let quality = quality();
+                (quality.degenerate, quality.checked)
+            }
+            Self::Wrong => {
+                let quality = quality();
+                (quality.wrong(), quality.graded)
+            }
+        }
+    }
+}
+
+/// At most two warnings for each replica: that it is slow, and the first of its faults.
 pub(super) fn find(summary: &Summary, steps: &Steps) -> Vec<ReplicaWarning> {
     let sound: Vec<usize> =
         steps.by_load().into_iter().filter(|(_, step)| step.is_sound()).map(|(index, _)| index).collect();
-    let each =
-        summary.setup.replicas.iter().flat_map(|name| [slow(summary, &sound, name), failing(summary, name)]);
-    each.flatten().collect()
+    let of_replica = |name: &String| {
+        [slow(summary, &sound, name), Fault::ALL.into_iter().find_map(|fault| faulty(summary, name, fault))]
+    };
+    summary.setup.replicas.iter().flat_map(of_replica).flatten().collect()
 }
 
 /// The measured requests that were sent to the replica `name`, and those that were sent to the others.
@@ -69,17 +105,20 @@ fn mann_whitney_z(values: &[f64], others: &[f64]) -> f64 {
     (higher_pairs as f64 - n * m / 2.0) / (n * m * (n + m + 1.0) / 12.0).sqrt()
 }
 
-fn failing(summary: &Summary, name: &str) -> Option<ReplicaWarning> {
-    let [(failed, total), (others_failed, others_total)] =
-        split_by_replica(&summary.steps, name).map(|rows| {
-            (rows.iter().filter(|row| row.outcome().is_unserved()).count() as f64, rows.len() as f64)
-        });
-    let (share, others_share) = (ratio(failed, total)?, ratio(others_failed, others_total)?);
-    let pooled = (failed + others_failed) / (total + others_total);
+fn faulty(summary: &Summary, name: &str, fault: Fault) -> Option<ReplicaWarning> {
+    let [(bad, total), (others_bad, others_total)] = split_by_replica(&summary.steps, name).map(|rows| {
+        let (bad, total) = fault.count(&rows);
+        (bad as f64, total as f64)
+    });
+    let (share, others_share) = (ratio(bad, total)?, ratio(others_bad, others_total)?);
+    let pooled = (bad + others_bad) / (total + others_total);
     let z =
         ratio(share - others_share, (pooled * (1.0 - pooled) * (1.0 / total + 1.0 / others_total)).sqrt())?;
-    (z >= MIN_Z && share >= others_share * MIN_FAILURE_FACTOR).then(|| ReplicaWarning::Failing {
+    let is_far_more =
+        share >= others_share * MIN_FAULT_FACTOR || (1.0 - share) * MIN_FAULT_FACTOR <= 1.0 - others_share;
+    (z >= MIN_Z && is_far_more).then(|| ReplicaWarning::Faulty {
         name: name.into(),
+        fault,
         share,
         others_share,
     })

@@ -41,7 +41,7 @@ pub enum Warning {
     Batch(BatchWarning),
     /// Requests failed with one kind of error.
     Failures(Failures),
-    /// One of several replicas is slower than the others, or fails more often.
+    /// One of several replicas is slower than the others, or has more failed or bad replies.
     Replica(ReplicaWarning),
     /// Something went wrong among the tasks of a distributed run.
     Job(JobWarning),

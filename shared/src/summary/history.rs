@@ -87,6 +87,8 @@ pub struct RunHistory {
     pub used_tokens: Tokens,
     /// Some attempt was refused with status 429.
     pub refused_with_429: bool,
+    /// Of the attempts that the server failed, the latest was a refusal of load.
+    pub last_failure_is_refusal: bool,
     /// The message of some refusal speaks of a rate limit or a quota.
     pub refusal_names_a_limit: bool,
     /// The first answered request of each class, by the class's index in the plan.
@@ -127,6 +129,9 @@ impl RunHistory {
             let message = refusal.message.to_lowercase();
             self.refused_with_429 |= refusal.status == Some(429);
             self.refusal_names_a_limit |= LIMIT_WORDS.iter().any(|word| message.contains(word));
+        }
+        if let Some(failure) = sample.server_failure {
+            self.last_failure_is_refusal = failure == ServerFailure::Refused;
         }
         let endings = self.endings.entry(record.ended.as_secs()).or_default();
         endings.ok += u64::from(record.is_ok());

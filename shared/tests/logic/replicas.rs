@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use loadline_shared::analysis::diagnosis::Evidence;
+use loadline_shared::log::check::{Check, Defect, Grade};
 use loadline_shared::log::record::{ErrorKind, Failure, Outcome, Record};
 use loadline_sim::rig::{Run, ms, plan, play, slots, sweep};
 use loadline_view::words;
@@ -119,4 +120,47 @@ fn a_replica_whose_users_run_out_of_patience_is_named_and_the_diagnosis_counts_t
     let run = on_three("load.requests = 90", "patience = '300ms'", crate::run_out_of_patience);
     assert!(messages(&run, "failing_replica")[0].contains(SECOND));
     assert!(matches!(run.report.diagnosis.unwrap().evidence, Evidence::OutOfPatience(25..=35)));
+}
+
+/// A run in which every reply is graded. The second replica gets `of_second` of ten right, and the others `of_others`.
+fn graded(of_second: u64, of_others: u64) -> Run {
+    let plan = plan("target.other_replicas = ['b:2', 'c:3']; load.rate = 10; load.requests = 300", "");
+    play(&plan, slots(64, 50.0, 10.0)).edited(&plan, |record| {
+        let right = if record.replica.as_deref() == Some(SECOND) { of_second } else { of_others };
+        let grade = if record.conversation % 10 < right { Grade::Correct } else { Grade::Wrong };
+        record.check = Some(Check { grade: Some(grade), ..Check::default() });
+    })
+}
+
+#[test]
+fn a_replica_whose_replies_are_wrong_is_named_even_if_the_others_are_often_wrong() {
+    for (of_second, of_others) in [(0, 10), (5, 10), (0, 5)] {
+        let messages = messages(&graded(of_second, of_others), "wrong_replica");
+        assert!(messages.len() == 1 && messages[0].contains(SECOND), "{messages:?}");
+    }
+}
+
+#[test]
+fn replicas_that_are_wrong_equally_often_are_not_named() {
+    assert!((0..=10).all(|right| !graded(right, right).warns("wrong_replica")));
+}
+
+#[test]
+fn a_replica_whose_replies_are_degenerate_is_named() {
+    let plan = plan("target.other_replicas = ['b:2', 'c:3']; load.rate = 10; load.requests = 90", "");
+    let run = play(&plan, slots(64, 50.0, 10.0)).edited(&plan, |record| {
+        let degenerate = (record.replica.as_deref() == Some(SECOND)).then_some(Defect::Empty);
+        record.check = Some(Check { degenerate, ..Check::default() });
+    });
+    let messages = messages(&run, "wrong_replica");
+    assert!(messages.len() == 1 && messages[0].contains(SECOND), "{messages:?}");
+}
+
+#[test]
+fn the_headline_names_the_replica_that_makes_every_load_miss() {
+    let run = on_three("load.requests = 90", "slo = 'e2el=5s'", |record| {
+        (record.outcome, record.error) = (Outcome::Error, Some(Failure::new(ErrorKind::Http, "down")));
+    });
+    let headline = words::headline(&run.report).to_string();
+    assert!(headline.contains("misses") && headline.contains(SECOND), "{headline}");
 }

@@ -141,3 +141,27 @@ fn a_limit_with_a_fixed_window_is_waited_for_so_that_it_fails_no_lower_load() {
         assert!(load.low <= rps && load.high.is_none_or(|high| high >= 0.9 * rps), "{rps}: {load:?}");
     }
 }
+
+#[test]
+fn the_burst_of_a_limit_that_no_header_states_is_not_given_as_a_capacity() {
+    for rps in [0.5, 2.0, 5.0] {
+        let bucket = Bucket { is_fixed_window: true, ..Bucket::new(rps * 100.0, Duration::from_secs(60)) };
+        let model = Model { quirks: Quirks { bucket: Some(bucket), ..Quirks::NONE }, ..eight_slots() };
+        let run = sweep(model, "load.steps = 0", &with_slo());
+        assert_eq!(run.report.capacity, None, "{rps}");
+        assert!(
+            !run.warns("capacity_lower_bound") && run.answer().contains("refuse every request"),
+            "{}",
+            run.answer()
+        );
+    }
+}
+
+#[test]
+fn a_sweep_below_a_limit_that_no_header_states_is_completed() {
+    let bucket = Bucket { is_fixed_window: true, ..Bucket::new(500.0, Duration::from_secs(60)) };
+    let model = Model { quirks: Quirks { bucket: Some(bucket), ..Quirks::NONE }, ..eight_slots() };
+    let report = sweep(model, "load.steps = 0; limits.max_rate = 4.5", &with_slo()).report;
+    assert_eq!(report.ended_by, Some(Cause::Done));
+    assert_near(report.capacity.unwrap().rps, 4.5, 0.05);
+}

@@ -1,6 +1,5 @@
 //! The key figures and findings of a run, as labelled lines for the terminal and the exports.
 
-use loadline_shared::analysis::warning::Warning;
 use loadline_shared::analysis::{StepReport, Throughput};
 use loadline_shared::base::format::{attainment, count, interval, number, per_second};
 use loadline_shared::report::{CapacityReport, PerUser, Report};
@@ -81,13 +80,10 @@ pub fn details(report: &Report) -> Vec<Fact> {
     lines
 }
 
-/// The line on a run's replicas, which names any that is slow or failing.
+/// The line on a run's replicas, which names any that is slow or faulty.
 pub(super) fn replicas(report: &Report) -> Option<Fact> {
-    let findings = report.warnings.iter().filter_map(|warning| match warning {
-        Warning::Replica(warning) => Some(warning::replicas::finding(warning)),
-        _ => None,
-    });
-    let findings = findings
+    let findings = warning::replicas::findings(report)
+        .into_iter()
         .reduce(|all, next| format!("{all}; {next}"))
         .unwrap_or("these requests do not show that one is slower".into());
     let replicas = report.meta.replicas.len();

@@ -2,6 +2,8 @@
 
 use loadline_shared::analysis::StepReport;
 use loadline_shared::analysis::overload::{Burst, Recovery};
+use loadline_shared::analysis::warning::Warning;
+use loadline_shared::analysis::warning::ending::EndingWarning;
 use loadline_shared::base::format::{count, number};
 use loadline_shared::log::event::Cause;
 use loadline_shared::plan::By;
@@ -10,7 +12,7 @@ use loadline_shared::verdict::Verdict;
 
 use super::limit::{self, steps_with_verdict};
 use super::overload::after_burst;
-use super::{Headline, Tone, load, load_by, quality, seconds, step_with_load};
+use super::{Headline, Tone, load, load_by, quality, seconds, step_with_load, warning};
 
 /// Makes a headline from its parts, and adds the full stop.
 fn compose(before: &str, stress: impl Into<String>, tone: Tone, after: &str) -> Headline {
@@ -25,8 +27,17 @@ pub fn headline(report: &Report) -> Headline {
         None if report.is_batch() => super::batch::headline(report),
         None => {
             let result = result(report);
-            Headline { after: result.after + quality::caveat(report), ..result }
+            Headline { after: result.after + quality::caveat(report) + &about_replicas(report), ..result }
         }
+    }
+}
+
+/// A sentence, with a leading space, on the replicas that stand out from the others. Empty if none does.
+fn about_replicas(report: &Report) -> String {
+    match &warning::replicas::findings(report)[..] {
+        [] => String::new(),
+        [finding] => format!(" The replica {finding}."),
+        [finding, ..] => format!(" The replica {finding}, and there are further warnings about replicas."),
     }
 }
 
@@ -48,6 +59,9 @@ fn bad_ending(report: &Report) -> Option<Headline> {
         }
         Outcome::ServerDied(cause) => {
             let how = match cause {
+                _ if report.warnings.contains(&Warning::Ending(EndingWarning::EndedInRefusals)) => {
+                    "began to refuse every request"
+                }
                 Cause::Unreachable => "could no longer be reached",
                 Cause::Silent => "stopped responding",
                 _ => "stopped serving requests",

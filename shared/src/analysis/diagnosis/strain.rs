@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::evidence::{Bottleneck, CommonHeader, Evidence, FAILING_SHARE, Slowdown};
 use super::unloaded::{Unloaded, first_output_ms, length};
 use crate::analysis::overload::{Outage, Policy};
-use crate::analysis::{Analysis, Figures, StepReport, Steps};
+use crate::analysis::{Analysis, Figures, StepReport};
 use crate::base::stats::average;
 use crate::base::units::to_ms;
 use crate::log::model::{Fit, ModelState};
@@ -71,7 +71,6 @@ pub fn mean<'a>(replies: &[&Reply<'a>], figure: impl Fn(&Reply<'a>) -> f64) -> f
 /// What the load of one step does to one class.
 pub struct Strain<'a> {
     pub summary: &'a Summary,
-    pub steps: &'a Steps,
     pub outages: &'a [Outage],
     /// The sweep's model, if the measured steps agree with it.
     fit: Option<&'a Fit>,
@@ -153,7 +152,6 @@ impl<'a> Strain<'a> {
             || replies.iter().filter_map(|reply| reply.row.sample().latency.tpot.map(to_ms)).collect();
         Self {
             summary,
-            steps: analysis.steps,
             outages: analysis.outages,
             fit: match (&summary.model, analysis.model.and_then(|model| model.findings)) {
                 (Some(ModelState::Fitted(fit)), Some(_)) => Some(fit),

@@ -19,6 +19,8 @@ pub enum EndingWarning {
     Damaged { found: u64, written: u64 },
     /// A limit, a failure or an interrupt ended the run.
     EndedEarly(Cause),
+    /// The run ended because the server kept refusing every request.
+    EndedInRefusals,
     /// The run has no end: it was killed, or is still going.
     NoEnd,
     /// The capacity is only a lower bound.
@@ -46,10 +48,14 @@ impl EndingWarning {
 
 pub(super) fn find(summary: &Summary) -> impl Iterator<Item = EndingWarning> {
     let written = summary.records_written.filter(|&written| written != summary.records);
+    let (end, bound) = match summary.ended_in_refusals() {
+        true => (Some(EndingWarning::EndedInRefusals), None),
+        false => (EndingWarning::of_end(summary.ended), summary.capacity.and_then(|capacity| capacity.bound)),
+    };
     let warnings = [
         written.map(|written| EndingWarning::Damaged { found: summary.records, written }),
-        EndingWarning::of_end(summary.ended),
-        summary.capacity.and_then(|capacity| capacity.bound).map(EndingWarning::CapacityLowerBound),
+        end,
+        bound.map(EndingWarning::CapacityLowerBound),
         summary.is_hurried.then(|| EndingWarning::Hurried { limits: summary.setup.spending_limits.clone() }),
     ];
     warnings.into_iter().flatten()

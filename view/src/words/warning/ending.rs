@@ -25,6 +25,10 @@ pub fn text(warning: &EndingWarning) -> WarningText {
             "The figures may be wrong. Restore the original file.",
         ),
         EndingWarning::EndedEarly(cause) => ended_early(*cause),
+        EndingWarning::EndedInRefusals => failed(
+            "the server kept refusing every request",
+            "If it has a rate limit, set --max-rate just below that limit. What it served until then may have been only the limit’s burst, so it shows no capacity.",
+        ),
         EndingWarning::NoEnd => WarningText::new(
             "interrupted",
             "The run did not record its end: it was killed, its disk filled up, or it is still running.",
@@ -51,6 +55,10 @@ pub fn text(warning: &EndingWarning) -> WarningText {
     }
 }
 
+fn failed(why: &str, remedy: &str) -> WarningText {
+    WarningText::new("run_failed", &format!("The run failed: {why}."), remedy)
+}
+
 fn ended_early(cause: Cause) -> WarningText {
     let limit = |what: &str, flag: &str| {
         let observation = format!(
@@ -58,8 +66,6 @@ fn ended_early(cause: Cause) -> WarningText {
         );
         WarningText::new("limit_reached", &observation, &format!("Raise {flag} to run them all."))
     };
-    let failed =
-        |why: &str, remedy: &str| WarningText::new("run_failed", &format!("The run failed: {why}."), remedy);
     match cause {
         Cause::Decided => WarningText::new(
             "ended_by_tune",
