@@ -6,7 +6,7 @@ use loadline_shared::plan::MAX_INPUTS;
 use loadline_wire::prompt::as_list;
 use serde_json::Value;
 
-use super::row::{Row, as_written, is_blank, matches_any, named_or};
+use super::row::{Row, as_written, is_blank, matches_any, named_or, names_match};
 use super::settings::list_in_cell;
 use super::{Notes, Result};
 
@@ -33,12 +33,14 @@ const DOCUMENT_FIELDS: [&[&str]; 3] = [
     &["positive", "positives", "pos"],
     &["negative", "negatives", "neg"],
 ];
+/// The fields that hold one document each if a number follows their name.
+const NUMBERED_FIELDS: [&str; 6] = ["doc", "document", "passage", "positive", "negative", "candidate"];
 
 /// Whether these field names are those of a query and its documents. `query_field` is what `--prompt-field` names.
 pub fn has_documents(names: &[&str], query_field: Option<&str>) -> bool {
     let is_query = |name: &&str| matches_any(name, named_or(&query_field, &QUERY_FIELDS));
     let is_document = |name: &&str| {
-        is_numbered_document(name) || DOCUMENT_FIELDS.iter().any(|wanted| matches_any(name, wanted))
+        document_place(name).is_some() || DOCUMENT_FIELDS.iter().any(|wanted| matches_any(name, wanted))
     };
     // A field named `text` may hold the query or a document, so the two must be different fields.
     names
@@ -46,11 +48,13 @@ pub fn has_documents(names: &[&str], query_field: Option<&str>) -> bool {
         .any(|query| is_query(query) && names.iter().any(|other| other != query && is_document(other)))
 }
 
-/// Whether a field is one of several with a document each, such as `doc1` or `negative_2`.
-fn is_numbered_document(name: &str) -> bool {
-    let stem = name.trim_end().trim_end_matches(|c: char| c.is_ascii_digit());
-    stem.len() < name.trim_end().len()
-        && matches_any(stem, &["doc", "document", "passage", "positive", "negative", "candidate"])
+/// The place of a field among several with a document each, such as `doc1` or `negative_2`: the index of its name in
+/// `NUMBERED_FIELDS`, and its number. Returns `None` for any other field.
+fn document_place(name: &str) -> Option<(usize, u64)> {
+    let name = name.trim_end();
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let number = name[stem.len()..].parse().ok()?;
+    Some((NUMBERED_FIELDS.iter().position(|wanted| names_match(stem, wanted))?, number))
 }
 
 /// Takes out a row's query and then its documents. The result is empty if either is blank.
@@ -58,8 +62,9 @@ pub fn take_documents(row: &mut Row, query_field: Option<&str>, notes: &mut Note
     let query = row.take(named_or(&query_field, &QUERY_FIELDS))?;
     let query = query.map(|(name, query)| text(&query).map_err(|invalid| invalid.at(name))).transpose()?;
     let mut documents = Vec::new();
-    let numbered: Vec<String> =
-        row.names().filter(|name| is_numbered_document(name)).map(Into::into).collect();
+    let mut numbered: Vec<String> =
+        row.names().filter(|name| document_place(name).is_some()).map(Into::into).collect();
+    numbered.sort_by_key(|name| document_place(name));
     let numbered: Vec<&str> = numbered.iter().map(String::as_str).collect();
     for names in DOCUMENT_FIELDS.into_iter().chain(numbered.chunks(1)) {
         if let Some((name, value)) = row.take(names)? {

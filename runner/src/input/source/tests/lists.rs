@@ -42,6 +42,8 @@ fn each_layout_of_a_query_and_its_documents_gives_the_same_texts() {
         ("a.jsonl", r#"{"question": "q", "context": ["a", "b"]}"#),
         ("a.jsonl", r#"{"text": ["a", "b"], "query": "q"}"#),
         ("a.csv", "Query,Doc 1,Doc 2\nq,a,b\n"),
+        ("a.csv", "doc10,query,doc9\nb,q,a\n"),
+        ("a.csv", "negative_1,positive_1,anchor\nb,a,q\n"),
         ("a.tsv", "anchor\tpositive\tnegative\nq\ta\tb\n"),
     ] {
         assert_eq!(lists(name, text, RERANK).unwrap(), [["q", "a", "b"]], "{text}");
