@@ -18,8 +18,8 @@ pub const EXTENSIONS: [&str; 17] = [
     "wav", "wave", "mpeg", "flac", "mp3", "mpga", "ogg", "oga", "opus", "m4a", "mp4", "webm", "aac", "aif",
     "aiff", "amr", "wma",
 ];
-/// Lossy encoders add silence at both ends, which a player leaves out. AAC adds the most: up to 3,136 samples, which take
-/// this long at 8 kHz.
+/// The most silence that a lossy encoder adds to a recording, and that a player leaves out. AAC-LC adds up to 2,112 samples
+/// at the start and 1,024 at the end, which is 392 ms at 8 kHz.
 const MAX_PADDING: Duration = Duration::from_millis(392);
 const CONVERT: &str = "Convert it to WAV, FLAC, MP3, Ogg, M4A or WebM, or remove it";
 

@@ -141,8 +141,11 @@ fn unwrapped(json: &str) -> Option<(&str, Vec<String>)> {
 /// with further values.
 fn rows_in(json: &str, is_whole_file: bool) -> Option<Vec<&RawValue>> {
     let items = json.strip_prefix('[')?.trim_start();
-    let is_one_row = starts_with_a_message(items) || (items.starts_with('"') && !is_whole_file);
-    (!is_one_row).then(|| serde_json::from_str(json).ok())?
+    let is_list_of_texts = items.starts_with('"');
+    if starts_with_a_message(items) || (is_list_of_texts && !is_whole_file) {
+        return None;
+    }
+    serde_json::from_str(json).ok()
 }
 
 /// Whether the first of a list's `items` is a chat message.
