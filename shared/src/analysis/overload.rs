@@ -18,7 +18,7 @@ pub(crate) use self::outage::{outages, time_recoveries, touching};
 pub use self::recovery::Recovery;
 pub(crate) use self::recovery::{Met, met_again};
 use crate::base::stats::{average, ratio};
-use crate::base::units::{Time, to_nanos};
+use crate::base::units::{ROUNDING_MARGIN, Time, to_nanos};
 use crate::summary::{Attempts, Row, Sample, SampleOutcome, StepSummary, Summary, by_due, samples};
 use crate::verdict::confidence::is_climbing;
 
@@ -88,7 +88,8 @@ pub(crate) fn overload_figures(
         let indexes = before..before + step.requests();
         before = indexes.end;
         let waiting = |nth: usize| {
-            (nth + 1).saturating_sub(first_outputs.partition_point(|&at| at <= dues[nth])) as u64
+            let now = dues[nth].saturating_add(to_nanos(ROUNDING_MARGIN));
+            (nth + 1).saturating_sub(first_outputs.partition_point(|&at| at <= now)) as u64
         };
         // Even below capacity, the length of a queue varies by about the square root of the number of arrivals.
         let by_chance = (indexes.len() as f64 * summary.setup.arrival.variance()).sqrt() * BACKLOG_DEVIATIONS;

@@ -17,6 +17,10 @@ pub const HOUR_S: f64 = 3600.0;
 /// A moment, counted from the start of the run.
 pub type Time = Duration;
 
+/// Two times that differ by less than this are the same moment. A record rounds each of its times separately, so a
+/// reply can seem to end just after the request that it led to.
+pub(crate) const ROUNDING_MARGIN: Duration = Duration::from_micros(10);
+
 /// Converts a duration to milliseconds.
 pub fn to_ms(duration: Duration) -> f64 {
     nanos_to_ms(to_nanos(duration))

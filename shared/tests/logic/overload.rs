@@ -27,6 +27,15 @@ fn recovery(run: &Run) -> Option<f64> {
 }
 
 #[test]
+fn the_rounding_of_times_does_not_raise_the_backlog_above_the_number_of_users() {
+    let plan = plan("target.api = 'embeddings'; load.concurrency = [2]", "inputs = '4'");
+    let run = play(&plan, sixteen()).edited(&plan, |record| {
+        (record.ttft, record.e2el) = (None, record.e2el.map(|e2el| e2el + ms(0.001)));
+    });
+    assert_eq!(run.report.steps[0].pressure.backlog, Some(2));
+}
+
+#[test]
 fn a_backlog_of_240_drains_in_six_seconds_at_40_a_second() {
     let run = play(&plan(BURST, CLASS), sixteen());
     let steps = run.steps(StepKind::Pattern);

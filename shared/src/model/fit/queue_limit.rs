@@ -1,14 +1,13 @@
 //! Reads a limit on the server's queue from the moments at which it refused requests.
 
 use crate::base::stats::select;
+use crate::base::units::{ROUNDING_MARGIN, to_ms};
 use crate::log::model::{Fallback, QueueLimit};
 use crate::model::segment::Segment;
 use crate::summary::{Observation, Served};
 
 /// A client sees a request end a little later than the server does, so this share of the counts may be off.
 const OUTLIERS: f64 = 0.1;
-/// Times that differ by less than this are the same but for rounding.
-const ROUNDING_MS: f64 = 0.01;
 /// A count explains the refusals if requests were refused from at least this share of the highest accepted count.
 const SHARP_IN_FLIGHT: f64 = 0.95;
 const SHARP_WAITING: f64 = 0.8;
@@ -35,7 +34,7 @@ fn threshold(traffic: &Segment, leaves_ms: fn(&Observation) -> f64, sharpness: f
     leaving.sort_unstable_by(f64::total_cmp);
     let (mut at_refusals, mut at_acceptances) = (Vec::new(), Vec::new());
     for attempt in &traffic.attempts {
-        let left = leaving.partition_point(|&left_ms| left_ms <= attempt.sent_ms + ROUNDING_MS);
+        let left = leaving.partition_point(|&left_ms| left_ms <= attempt.sent_ms + to_ms(ROUNDING_MARGIN));
         let count = at_acceptances.len().saturating_sub(left) as f64;
         if attempt.served == Served::Refused { &mut at_refusals } else { &mut at_acceptances }.push(count);
     }
