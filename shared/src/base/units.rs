@@ -17,8 +17,8 @@ pub const HOUR_S: f64 = 3600.0;
 /// A moment, counted from the start of the run.
 pub type Time = Duration;
 
-/// Two times that differ by less than this are the same moment. A record rounds each of its times separately, so a
-/// reply can seem to end just after the request that it led to.
+/// The largest difference between two times that count as the same moment. A record rounds each of its times
+/// separately, so a user's reply can seem to end just after that user's next request fell due.
 pub(crate) const ROUNDING_MARGIN: Duration = Duration::from_micros(10);
 
 /// Converts a duration to milliseconds.

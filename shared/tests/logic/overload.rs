@@ -29,6 +29,7 @@ fn recovery(run: &Run) -> Option<f64> {
 #[test]
 fn the_rounding_of_times_does_not_raise_the_backlog_above_the_number_of_users() {
     let plan = plan("target.api = 'embeddings'; load.concurrency = [2]", "inputs = '4'");
+    // Each reply has no stream, and its E2EL is rounded up by a microsecond.
     let run = play(&plan, sixteen()).edited(&plan, |record| {
         (record.ttft, record.e2el) = (None, record.e2el.map(|e2el| e2el + ms(0.001)));
     });

@@ -40,7 +40,7 @@ const NUMBERED_FIELDS: [&str; 6] = ["doc", "document", "passage", "positive", "n
 pub fn has_documents(names: &[&str], query_field: Option<&str>) -> bool {
     let is_query = |name: &&str| matches_any(name, named_or(&query_field, &QUERY_FIELDS));
     let is_document = |name: &&str| {
-        document_place(name).is_some() || DOCUMENT_FIELDS.iter().any(|wanted| matches_any(name, wanted))
+        document_sort_key(name).is_some() || DOCUMENT_FIELDS.iter().any(|wanted| matches_any(name, wanted))
     };
     // A field named `text` may hold the query or a document, so the two must be different fields.
     names
@@ -48,9 +48,9 @@ pub fn has_documents(names: &[&str], query_field: Option<&str>) -> bool {
         .any(|query| is_query(query) && names.iter().any(|other| other != query && is_document(other)))
 }
 
-/// The place of a field among several with a document each, such as `doc1` or `negative_2`: the index of its name in
-/// `NUMBERED_FIELDS`, and its number. Returns `None` for any other field.
-fn document_place(name: &str) -> Option<(usize, u64)> {
+/// The sort key of a numbered document field, such as `doc1` or `negative_2`: the index in `NUMBERED_FIELDS` of the name
+/// without its number, and then the number. Returns `None` for any other field.
+fn document_sort_key(name: &str) -> Option<(usize, u64)> {
     let name = name.trim_end();
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     let number = name[stem.len()..].parse().ok()?;
@@ -63,8 +63,8 @@ pub fn take_documents(row: &mut Row, query_field: Option<&str>, notes: &mut Note
     let query = query.map(|(name, query)| text(&query).map_err(|invalid| invalid.at(name))).transpose()?;
     let mut documents = Vec::new();
     let mut numbered: Vec<String> =
-        row.names().filter(|name| document_place(name).is_some()).map(Into::into).collect();
-    numbered.sort_by_key(|name| document_place(name));
+        row.names().filter(|name| document_sort_key(name).is_some()).map(Into::into).collect();
+    numbered.sort_by_key(|name| document_sort_key(name));
     let numbered: Vec<&str> = numbered.iter().map(String::as_str).collect();
     for names in DOCUMENT_FIELDS.into_iter().chain(numbered.chunks(1)) {
         if let Some((name, value)) = row.take(names)? {
